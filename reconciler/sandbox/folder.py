@@ -31,5 +31,13 @@ class SandboxFolder:
         server = config["clusters"][0]["cluster"]["server"]
         return SandboxApi(server, self.authority, config["users"][0]["user"]["token"])
 
+    def volume(self, name: str) -> Path:
+        """The files of a PersistentVolume."""
+        return self.path / "volumes" / name
+
+    def host_path(self, node: str, path: str) -> Path:
+        """What stands in for `path` on a node. The API server refuses a path with `..`."""
+        return self.path / "nodes" / node / path.lstrip("/")
+
     def log(self, name: str) -> Path:
         return self.logs / f"{name}.log"

@@ -1,8 +1,10 @@
 """Follows a collection of the API through broken watches."""
 
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from reconciler.core.errors import Unreachable
 from reconciler.core.objects import Manifest
@@ -32,4 +34,35 @@ def changes(api: SandboxApi, path: str) -> Iterator[tuple[str, Manifest | None]]
                     yield uid, event["object"]
         except (ApiError, Unreachable) as error:
             print(f"Listing {path} again after: {error}", file=sys.stderr)
+            time.sleep(0.5)
+
+
+def handle_changes(
+    api: SandboxApi,
+    path: str,
+    on_change: Callable[[Manifest], None] = lambda _: None,
+    on_gone: Callable[[Manifest], None] = lambda _: None,
+) -> None:
+    """Calls back from a thread of its own, and again for as long as the API fails the call."""
+
+    def follow() -> None:
+        latest: dict[str, Manifest] = {}
+        for uid, found in changes(api, path):
+            if found:
+                latest[uid] = found
+                _retry(partial(on_change, found))
+            elif uid in latest:
+                _retry(partial(on_gone, latest.pop(uid)))
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def _retry(call: Callable[[], None]) -> None:
+    while True:
+        try:
+            return call()
+        except (ApiError, Unreachable) as error:
+            print(f"A call failed: {error}", file=sys.stderr)
+            if isinstance(error, ApiError) and error.status < 429:
+                return None  # the same request would be refused again
             time.sleep(0.5)

@@ -23,9 +23,10 @@ from reconciler.sandbox.addresses import (
 )
 from reconciler.sandbox.folder import SandboxFolder
 from reconciler.sandbox.isolation import isolate
-from reconciler.sandbox.node.node import register_nodes, run_pods
+from reconciler.sandbox.node.node import end_pods_of_deleted_nodes, register_nodes, run_pods
 from reconciler.sandbox.node.runtime import LocalRuntime
 from reconciler.sandbox.processes import flags, python_module
+from reconciler.sandbox.provisioner import start_provisioner
 from reconciler.sandbox.relay import CONNECT, relay_command
 
 _GATEWAY = f"{NODE_ADDRESS}:{GATEWAY_PORT}"
@@ -104,6 +105,8 @@ def main(programs: Path, api_port: int, gateway_fd: int, prometheus_fd: int) -> 
         _start_essential(relay_command(targets), pass_fds=[api.fileno(), gateway_fd, prometheus_fd])
     _start_add_ons(folder, programs)
     node = folder.api("node")
+    start_provisioner(node, folder)
+    end_pods_of_deleted_nodes(node)
     register_nodes(node)
     run_pods(node, LocalRuntime(folder, programs))
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -61,7 +62,7 @@ class LocalRuntime:
     def sandbox(self, pod: Manifest, lookup: Lookup) -> Iterator[PodSandbox]:
         files = self._folder.path / "pods" / pod["metadata"]["uid"]
         try:
-            write_volumes(pod, files / "volumes", lookup)
+            write_volumes(pod, files / "volumes", self._folder, lookup)
             with pod_network(pod["status"]["podIP"]) as network:
                 yield _LocalSandbox(self._folder, self._programs, files, network, lookup)
         finally:
@@ -72,6 +73,7 @@ class LocalRuntime:
 class _Launch:
     container: Manifest
     address: str
+    hostname: str
     command: list[str]
     variables: dict[str, str]
     mounts: list[Mount]
@@ -102,10 +104,11 @@ class _LocalSandbox:
             *(Mount(file, Path(path), read_only=True) for path, file in image.files.items()),
             *volume_mounts(pod, container, self.files / "volumes", variables),
         ]
+        hostname = pod["spec"].get("hostname") or metadata["name"][:63].rstrip("-.")
         defaults = clean_environment() | {
             "PATH": f"{_BIN}:{self.programs}:{_SYSTEM_PATH}",
             "HOME": str(_HOME),
-            "HOSTNAME": metadata["name"],
+            "HOSTNAME": hostname,
             "PYTHONPATH": "",
             "PYTHONUNBUFFERED": "1",
         }
@@ -113,6 +116,7 @@ class _LocalSandbox:
         launch = _Launch(
             container,
             pod["status"]["podIP"],
+            hostname,
             command + arguments,
             {**defaults, **image.variables, **variables},
             mounts,
@@ -128,6 +132,8 @@ class _LocalProcess:
         self._inside = ThreadPoolExecutor(1)
         try:
             self._inside.submit(linux.setns, network).result()
+            self._inside.submit(linux.unshare, linux.CLONE_NEWUTS).result()
+            self._inside.submit(socket.sethostname, launch.hostname).result()
             self._inside.submit(enter_root, root, launch.mounts).result()
             self._process = self._spawn(launch.command, group=0)
         except BaseException:

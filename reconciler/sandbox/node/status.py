@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from reconciler.core.objects import Manifest, dig
-from reconciler.sandbox.addresses import NODES
+from reconciler.sandbox.addresses import NODE_ADDRESS, NODES
 
 
 def now() -> str:
@@ -51,7 +51,7 @@ def lets_the_next_start(init_container: Manifest, report: ContainerReport) -> bo
 
 
 def addresses(pod: Manifest, address: str) -> Manifest:
-    host = NODES[pod["spec"]["nodeName"]]
+    host = NODES.get(pod["spec"]["nodeName"], NODE_ADDRESS)  # added nodes share an address
     return {
         "podIP": address,
         "podIPs": [{"ip": address}],
