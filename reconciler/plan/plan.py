@@ -22,7 +22,6 @@ from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
-from reconciler.plan.resources import Resources, peak
 from reconciler.plan.starting_point import KnownHistory, StartingPoint, starting_point
 from reconciler.plan.successors import succession_notes
 from reconciler.plan.values import changed_in_object
@@ -34,6 +33,7 @@ from reconciler.repository.claimants import Claimants
 from reconciler.repository.pruning import Fate, Verb
 from reconciler.repository.repository import Repository
 from reconciler.repository.unread import Unread
+from reconciler.rollout.resources import Resources, peak
 from reconciler.spec.policy import Policy
 
 

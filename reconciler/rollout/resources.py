@@ -1,4 +1,4 @@
-"""What a pod asks of a node."""
+"""What pods ask of nodes: one pod, one replica, and a rollout at its peak."""
 
 import re
 from collections import Counter
@@ -13,11 +13,18 @@ from reconciler.core.quantity import parse_quantity
 # Devices and slices of them, but not a share of their memory, such as `nvidia.com/gpumem`.
 _GPU = re.compile(r".*/(v?gpu(\.shared)?|mig-.*)|gpu\.intel\.com/(i915|xe)")
 
+Requests = Counter[str]  # in thousandths, by the resource's name
+
 
 class Resources(NamedTuple):
     cpu: float = 0  # cores
     memory: float = 0  # bytes
     gpus: float = 0
+
+    @staticmethod
+    def of(asked: Requests) -> "Resources":
+        gpus = sum(amount for name, amount in asked.items() if _GPU.fullmatch(name))
+        return Resources(asked["cpu"] / 1000, asked["memory"] / 1000, gpus / 1000)
 
     def __str__(self) -> str:
         unit, size = ("GiB", 2**30) if self.memory >= 2**30 else ("MiB", 2**20)
@@ -26,32 +33,33 @@ class Resources(NamedTuple):
 
 
 def peak(mixes: Collection[Sequence[int]], templates: Sequence[Manifest]) -> Resources:
-    """The most of each resource, over counts of each template's pods. They may peak apart."""
+    """The most of each resource, over counts of each template's replicas. They may peak apart."""
     most = (
-        max((sum(map(mul, mix, per_pod)) for mix in mixes), default=0)
-        for per_pod in zip(*map(requests, templates), strict=True)
+        max((sum(map(mul, mix, per_replica)) for mix in mixes), default=0)
+        for per_replica in zip(*map(Resources.of, map(replica_requests, templates)), strict=True)
     )
     return Resources(*(round(amount, 3) for amount in most))
 
 
-def requests(template: Manifest) -> Resources:
+def replica_requests(template: Manifest) -> Requests:
+    """What one replica of a revision asks for, over all its pods."""
+    return pod_requests(template["spec"])
+
+
+def pod_requests(spec: Manifest) -> Requests:
     """As the scheduler counts: sidecars add up, and an init container needs its room alone."""
-    spec = template["spec"]
-    sidecars: Counter[str] = Counter()
-    starting: Counter[str] = Counter()
+    sidecars: Requests = Counter()
+    starting: Requests = Counter()
     for container in spec.get("initContainers", []):
         if container.get("restartPolicy") == "Always":
             sidecars += _of(container)
         else:
             starting |= sidecars + _of(container)
     total = starting | sum(map(_of, spec["containers"]), sidecars)
-    thousandths = {**total, **_of(spec)}
-    gpus = sum(n for name, n in thousandths.items() if _GPU.fullmatch(name))
-    cpu, memory = (thousandths.get(name, 0) for name in ("cpu", "memory"))
-    return Resources(cpu / 1000, memory / 1000, gpus / 1000)
+    return +Counter({**total, **_of(spec)})
 
 
-def _of(holder: Manifest) -> Counter[str]:
+def _of(holder: Manifest) -> Requests:
     asked = {
         **dig(holder, "resources", "limits", default={}),  # a missing request is its limit
         **dig(holder, "resources", "requests", default={}),
