@@ -31,7 +31,7 @@ from reconciler.kube.client import connect
 from reconciler.kube.diff import patch_between
 from reconciler.kube.errors import Refused
 from reconciler.kube.pods import count_pods
-from reconciler.render.manifests import deployments, settled_layout
+from reconciler.render.manifests import settled_layout, workloads
 from reconciler.render.revision import config_copies
 from reconciler.repository.pruning import Verb
 from reconciler.repository.repository import Repository
@@ -163,7 +163,7 @@ async def _service_differences(
             if adopted and (size := observed[adopted.revision].wanted) != service.replicas:
                 yield f"{key}: Git asks for {service.replicas} pods, and what it adopted has {size}"
     policies = PolicyCopies(cluster, repository, service, layout)
-    for manifest in (*copies, *deployments(service, layout), *policies.traffic):
+    for manifest in (*copies, *workloads(service, layout), *policies.traffic):
         yield await cluster.applier.apply(manifest, dry_run=True)
     async for each in policies.differences(pruner):
         yield each

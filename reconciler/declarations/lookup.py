@@ -12,6 +12,7 @@ from reconciler.spec import defaults
 from reconciler.spec.policy import PolicyDocument
 from reconciler.spec.reader import read_documents
 from reconciler.spec.schema import parse
+from reconciler.workloads import READABLE
 
 DEFAULTS = ObjectKey(labels.GROUP, defaults.KIND, "", defaults.NAME)
 
@@ -40,10 +41,17 @@ def built_in_policies() -> dict[str, Entry]:
 
 
 def workload_readers(entries: Iterable[Entry]) -> dict[ObjectKey, Entry]:
-    """Our Services, sound or not, by the Deployment that each names."""
+    """Our Services, sound or not, by the workload that each names."""
     return {
-        ObjectKey("apps", "Deployment", entry.key.namespace, name): entry
+        named_workload(entry): entry
         for entry in entries
         if entry.key[:2] == (labels.GROUP, "Service")
-        and isinstance(name := dig(entry.document.value, "spec", "workloadRef", "name"), str)
+        and isinstance(dig(entry.document.value, "spec", "workloadRef", "name"), str)
     }
+
+
+def named_workload(entry: Entry) -> ObjectKey:
+    """From the text of a Service that may be faulty."""
+    reference = dig(entry.document.value, "spec", "workloadRef")
+    kind = READABLE.get(str(dig(reference, "kind")), READABLE["Deployment"])
+    return kind.key(entry.key.namespace, str(dig(reference, "name")))

@@ -24,13 +24,10 @@ from reconciler.spec.resolved import Service
 from reconciler.spec.service import Port, Route
 from reconciler.templating.engine import render
 from reconciler.templating.files import built_in_templates
+from reconciler.workloads import READABLE
 
-WORKLOAD_TEMPLATES = (
-    "deployment.yaml",
-    "revision-service.yaml",
-    "service.yaml",
-    "preview-service.yaml",
-)
+SERVICE_TEMPLATES = ("revision-service.yaml", "service.yaml", "preview-service.yaml")
+WORKLOAD_TEMPLATES = (*(kind.template_file for kind in READABLE.values()), *SERVICE_TEMPLATES)
 
 
 def settled_layout(service: Service) -> Layout:
@@ -64,7 +61,7 @@ def freeze(service: Service) -> Revision:
     return replace(draft, template=deployment["spec"]["template"])
 
 
-def deployments(service: Service, layout: Layout) -> Iterator[Manifest]:
+def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
     for name, revision in layout.revisions.items():
         if is_variant(name) or name == layout.adopted:
             continue  # its experiment runs its pods, or the workload that was there
@@ -131,7 +128,7 @@ def traffic_objects(service: Service, layout: Layout) -> list[Manifest]:
 
 
 def all_objects(service: Service, layout: Layout) -> list[Manifest]:
-    return [*deployments(service, layout), *traffic_objects(service, layout)]
+    return [*workloads(service, layout), *traffic_objects(service, layout)]
 
 
 def _for_activators(manifest: Manifest, layout: Layout) -> Manifest:

@@ -60,7 +60,7 @@ class Repository:
         for key, declared in self.services.items():
             taken = {(declared.base or declared).workload.key}
             if source := declared.service.adopt:
-                taken |= {ObjectKey("apps", source.kind, key.namespace, source.name)}
+                taken |= {source.key(key.namespace)}
                 taken |= declared.makes
             for each in taken:
                 found.setdefault(each, []).append(key)

@@ -1,4 +1,4 @@
-"""The Deployments that services read by `workloadRef`. Applying one would double its pods."""
+"""The workloads that services read by `workloadRef`. Applying one would double its pods."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -6,22 +6,31 @@ from collections.abc import Collection, Iterable
 from reconciler.core import labels
 from reconciler.core.objects import ObjectKey, dig
 from reconciler.declarations.entry import Contents, Entry
+from reconciler.declarations.lookup import named_workload
+from reconciler.workloads import READABLE
 
+_READABLE = {(each.group, each.kind) for each in READABLE.values()}
 _REFERENCE = re.compile(rb"workload.?ref", re.IGNORECASE)
 
 
 def workloads(known: Iterable[ObjectKey], files: Collection[Contents]) -> set[ObjectKey]:
-    """Where a fault hides which Deployment a service means, it may be any of them."""
-    deployments = {key for key in known if (key.group, key.kind) == ("apps", "Deployment")}
+    """Where a fault hides which workload a service means, it may be any of them."""
+    readable = {key for key in known if key[:2] in _READABLE}
     named = {
-        ObjectKey("apps", "Deployment", entry.key.namespace, str(name))
+        named_workload(entry)
         for contents in files
         for entry in contents.entries
         if _reads_a_workload(entry)
-        for name in [dig(entry.document.value, "spec", "workloadRef", "name")]
     }
-    hidden = any(not each.all_named and _REFERENCE.search(each.unreadable) for each in files)
-    return deployments if hidden or named - deployments else named
+    missing = named - readable
+    hidden = [x.unreadable for x in files if not x.all_named and _REFERENCE.search(x.unreadable)]
+
+    def may_be_meant(key: ObjectKey) -> bool:
+        is_in_text = any(key.kind.encode() in text or key.name.encode() in text for text in hidden)
+        is_alike = any(key.kind == each.kind or key[2:] == each[2:] for each in missing)
+        return is_in_text or is_alike or (key.kind == "Deployment" and bool(hidden or missing))
+
+    return {key for key in readable if key in named or may_be_meant(key)}
 
 
 def _reads_a_workload(entry: Entry) -> bool:

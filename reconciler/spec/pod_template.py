@@ -1,6 +1,7 @@
 """Checks a pod template offline, and gives equal templates one spelling for the revision's hash."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from difflib import SequenceMatcher
@@ -130,13 +131,15 @@ _EXPECTED = {
 }
 
 
-def check_pod_template(template: Any) -> tuple[Manifest, list[tuple[Location, str]]]:
+def check_pod_template(
+    template: Any, claims: Collection[object] = ()
+) -> tuple[Manifest, list[tuple[Location, str]]]:
     """The normalised template, and each fault with its location. No message quotes a value."""
     checker = _Checker()
     normal: Manifest = checker.check(template, "PodTemplateSpec", ())
     faults = checker.faults + _broken_rules(normal)
     # A field that is misplaced or misshapen would break these rules too.
-    return normal, faults or list(pod_faults(normal))
+    return normal, faults or list(pod_faults(normal, (), claims))
 
 
 @dataclass

@@ -17,6 +17,8 @@ from reconciler.spec.proxy import Proxy
 from reconciler.spec.restarts import Stamp, Watched
 from reconciler.spec.schema import Model
 from reconciler.spec.service import Port, Route
+from reconciler.workloads import WORKLOADS
+from reconciler.workloads.base import WorkloadKind
 
 
 class ComparisonService(Model):
@@ -38,6 +40,7 @@ class Service(Model):
     replicas: int  # with `autoscaling`, Git gives only the size that a plan assumes
     revision: str
     template: Manifest  # as its author wrote it
+    workload: Manifest | None = None  # the rest of what `workloadRef` names, unless a Deployment
     config: tuple[str, ...] = ()  # what rolls with it, as `ConfigMap/name` or `Secret/name`
     ports: tuple[Port, ...] = ()
     routes: tuple[Route, ...] = ()
@@ -72,6 +75,10 @@ class Service(Model):
     @property
     def key(self) -> ServiceKey:
         return ServiceKey(self.namespace, self.name)
+
+    @property
+    def kind(self) -> WorkloadKind:
+        return WORKLOADS[self.workload["kind"] if self.workload else "Deployment"]
 
     @property
     def code(self) -> str:

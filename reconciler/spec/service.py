@@ -1,10 +1,10 @@
 """The Service document, as its author wrote it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from reconciler.core.objects import Manifest
+from reconciler.core.objects import Manifest, ObjectKey
 from reconciler.spec.adoption import AdoptOrFlag
 from reconciler.spec.analysis import WithArguments
 from reconciler.spec.autoscaling import Autoscaling
@@ -25,6 +25,7 @@ from reconciler.spec.scalars import (
     one_of,
 )
 from reconciler.spec.schema import FieldError, Metadata, Model, OurDocument
+from reconciler.workloads import READABLE
 
 MAX_ROUTES = 32
 _MAX_PORT_NAME = 15  # of a container
@@ -101,9 +102,18 @@ class Route(Model):
 
 
 class WorkloadRef(Model):
-    api_version: Literal["apps/v1"] = "apps/v1"
-    kind: Literal["Deployment"] = "Deployment"
+    api_version: str | None = None
+    kind: Annotated[str, one_of(*READABLE)] = "Deployment"
     name: Name
+
+    @model_validator(mode="after")
+    def _is_of_that_kind(self) -> Self:
+        if self.api_version not in (None, right := READABLE[self.kind].api_version):
+            raise FieldError(f"must be {right} for a {self.kind}", "apiVersion")
+        return self
+
+    def key(self, namespace: str) -> ObjectKey:
+        return READABLE[self.kind].key(namespace, self.name)
 
 
 class ServiceBody(WithArguments):

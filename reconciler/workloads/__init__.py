@@ -10,6 +10,7 @@ _ALL: tuple[WorkloadKind, ...] = (
     ReplicaSetKind(),
 )
 WORKLOADS = {each.kind: each for each in _ALL}
+READABLE = {each.kind: each for each in _ALL if each.template_file}  # by `workloadRef`
 _POD_OWNERS = {each.pod_owner for each in _ALL}
 
 

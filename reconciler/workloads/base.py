@@ -1,25 +1,57 @@
 """What the controller needs to know about a kind of object that runs pods."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
 
-from reconciler.core.objects import Manifest, dig
+from reconciler.core.objects import Manifest, ObjectKey, dig
+
+Path = tuple[str | int, ...]
+Faults = Iterator[tuple[Path, str]]
 
 
-class WorkloadKind(Protocol):
-    """Pure: each method reads objects as the API server returns them."""
+class WorkloadKind(ABC):
+    """Pure: each method reads objects as the API server returns them, or as they are written."""
 
-    api_version: str
-    kind: str
-    pod_owner: str  # the kind in its pods' ownerReferences; pods of other owners are not counted
+    api_version: ClassVar[str] = "apps/v1"
+    kind: ClassVar[str]
+    pod_owner: ClassVar[str]  # in its pods' ownerReferences; pods of other owners are not counted
+    template_file: ClassVar[str] = ""  # in templates/; without one it can only be adopted
 
+    @property
+    def group(self) -> str:
+        return self.api_version.partition("/")[0]
+
+    def key(self, namespace: str, name: str) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, namespace, name)
+
+    @abstractmethod
     def owns(self, workload: Manifest, pod: Manifest) -> bool:
         """A selector does not tell, since the pods of another workload may match it too."""
 
+    @abstractmethod
     def is_updating(self, workload: Manifest) -> bool:
         """Whether Kubernetes' own controller is replacing its pods."""
 
     def creation_failure(self, workload: Manifest) -> Manifest | None:
         """The condition that says why its pods cannot be created, as under a quota."""
+        return next(filter(is_replica_failure, conditions(workload)), None)
+
+    def template_path(self, workload: Manifest) -> tuple[str, ...]:
+        """Where it has the template of the pods that take requests."""
+        return ("spec", "template")
+
+    def claim_names(self, written: Manifest) -> list[object]:
+        """The volumes that it adds to its pods."""
+        return []
+
+    def settings(self, written: Manifest) -> Manifest | None:
+        """What a service keeps of it beside that template and its size, as `Service.workload`."""
+        return None
+
+    def faults(self, written: Manifest) -> Faults:
+        """What it says that a service cannot honor, each with its place and the reason."""
+        return iter(())
 
 
 def conditions(workload: Manifest) -> list[Manifest]:

@@ -2,13 +2,13 @@
 
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import controller_of
-from reconciler.workloads.base import conditions, is_replica_failure
+from reconciler.workloads.base import WorkloadKind, conditions, is_replica_failure
 
 _LONGEST_NAME = 253
 
 
-class DeploymentKind:
-    api_version, kind, pod_owner = "apps/v1", "Deployment", "ReplicaSet"
+class DeploymentKind(WorkloadKind):
+    kind, pod_owner, template_file = "Deployment", "ReplicaSet", "deployment.yaml"
 
     def owns(self, workload: Manifest, pod: Manifest) -> bool:
         suffix = f"-{dig(pod, 'metadata', 'labels', 'pod-template-hash', default='')}"

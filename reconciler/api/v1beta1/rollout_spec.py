@@ -63,6 +63,7 @@ class Service(Stored):
     requests_in_flight: PodMetrics | None = added(None)
     proxy: Proxy | None = added(None)
     monitored: tuple[str, ...] = added(())
+    workload: Manifest | None = added(None)
 
 
 class Blame(Stored):

@@ -78,7 +78,7 @@ class _Adopter:
         cluster, service = self.cluster, self.service
         assert service.adopt
         found = record.adopted_among(cluster.owned.group(service.key))
-        source = ObjectKey("apps", service.adopt.kind, service.namespace, service.adopt.name)
+        source = service.adopt.key(service.namespace)
         workload = (
             found[0]
             if found

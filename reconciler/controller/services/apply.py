@@ -33,7 +33,7 @@ from reconciler.core.text import one_line
 from reconciler.draining import marks
 from reconciler.kube.errors import Refused
 from reconciler.render import attached
-from reconciler.render.manifests import deployments
+from reconciler.render.manifests import workloads
 from reconciler.render.revision import config_copies
 from reconciler.repository.repository import Repository
 from reconciler.rollout.deadline import REPORT_TROUBLE_AFTER
@@ -71,7 +71,7 @@ async def prepare(cluster: Cluster, inputs: ReconcileInputs, move: Move) -> Writ
     if move.is_healthy and scale and (inputs.observed.wanted, scale.replicas) == (0, 1):
         # A caller waits for the first pod, so its workload goes ahead of all other writes.
         woken = (
-            x for x in deployments(inputs.service, move.layout) if revision_of(x) == scale.revision
+            x for x in workloads(inputs.service, move.layout) if revision_of(x) == scale.revision
         )
         await writes.apply([each for each in woken if cluster.owned.get(ObjectKey.of(each))])
     if not progress.suspended:
@@ -90,7 +90,7 @@ async def apply(
     policies = PolicyCopies(writes.cluster, repository, service, move.layout)
     traffic, objections = await _write_traffic(writes, policies, service, move, state)
     held_back = bool(writes.refusals)
-    workloads = await _write_workloads(writes, inputs, move, held_back=held_back)
+    running = await _write_workloads(writes, inputs, move, held_back=held_back)
     await unlabel_finished_pods(writes, memory, service.key, inputs.observed.jobs)
     if not held_back:
         await write_hooks(writes, service, state.progress, move.layout)
@@ -100,7 +100,7 @@ async def apply(
             )
         )
     if not writes.refusals:  # or else a route may still name what we would delete
-        await _prune(writes, inputs, move, traffic, [*policies.kept, *workloads])
+        await _prune(writes, inputs, move, traffic, [*policies.kept, *running])
         if len(move.layout.revisions) == 1:
             writes.refusals += (("its route", each) for each in objections)
         else:  # no reason to fail a revision, which the old route serves as well
@@ -176,8 +176,8 @@ async def _write_workloads(
     """Returns those that are still wanted."""
     cluster, service, adopted = writes.cluster, inputs.service, inputs.start.adopted
     layout, pods = move.layout, move.pods
-    workloads = list(deployments(service, layout))
-    for deployment in workloads:
+    wanted = list(workloads(service, layout))
+    for deployment in wanted:
         revision, replicas = revision_of(deployment), deployment["spec"]["replicas"]
         live = cluster.owned.get(ObjectKey.of(deployment))
         # A new Deployment with zero replicas would adopt and stop any orphaned pods.
@@ -195,7 +195,7 @@ async def _write_workloads(
             await adopted.resize(layout.replicas[revision], layout.draining.get(revision, 0))
             pods = planned
     await _write_pods(writes, inputs.start.memory.drains, service.key, pods)
-    return [*workloads, *kept]
+    return [*wanted, *kept]
 
 
 async def _prune(

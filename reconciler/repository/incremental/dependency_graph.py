@@ -32,13 +32,14 @@ from reconciler.repository.reading.entries import is_template
 from reconciler.repository.resolving.analyses import template_problems
 from reconciler.routers.common.claims import claims_of
 from reconciler.spec.reader import shared
+from reconciler.workloads import READABLE
 
 HISTORY = "history"  # needed by a file that may mean something else at each commit
 _PIN = "pin"  # needed by every file with a pinned service
 _COMMIT = "@"  # starts the name of the commit that it is pinned to
 # Each is followed by a namespace, or by nothing for all of them. No file claims these.
 _PROXY, _PORTS = "proxy:", "ports:"  # needed by a service with a proxy, and by a policy with ports
-_WITHHELD_IF_READ = ("Deployment", "Service")
+_WITHHELD_IF_READ = (*READABLE, "Service")
 
 
 class Edges(NamedTuple):

@@ -34,6 +34,8 @@ from reconciler.spec.revision import config_references, revision_hash
 from reconciler.spec.scalars import MAX_REPLICAS, suggest
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import ServiceBody, ServiceDocument
+from reconciler.workloads import READABLE
+from reconciler.workloads.base import WorkloadKind
 
 _TRIAL_REVISIONS = ("0" * 10, "f" * 10)
 _ALL_FIELDS = set(Service.model_fields)  # else each service keeps a set of its own, of 2 KB
@@ -79,6 +81,7 @@ def resolve(
         autoscaling=autoscaling,
         revision=revision_hash(template, {name: x.content for name, x in config.items()}, proxy),
         template=template,
+        workload=_kind(workload).settings(workload.document.value),
         config=tuple(sorted(config)),
         ports=tuple(
             port.model_copy(update={"node_port": None}) if port.node_port else port
@@ -100,7 +103,7 @@ def resolve(
         policy_name=body.policy,
         policy=tailored,
         analyses=analyses,
-        templates=_templates(entry, templates),
+        templates=_templates(entry, _kind(workload), templates),
     )
     check_stages(service, tailoring)
     _check_refs(service, entry, find)
@@ -124,7 +127,7 @@ def _rendered(service: Service) -> tuple[frozenset[ObjectKey], frozenset[Claim]]
     settled = manifests.settled_layout(service)  # which has tried its Deployment once
     traffic = manifests.traffic_objects(service, settled)
     name = revision_name(service.name, service.revision)
-    keys = [ObjectKey("apps", "Deployment", service.namespace, name), *map(ObjectKey.of, traffic)]
+    keys = [service.kind.key(service.namespace, name), *map(ObjectKey.of, traffic)]
     for count in (1, 2) if service.templates else ():
         midway = manifests.midway_layout(service, _TRIAL_REVISIONS[:count])
         keys += map(ObjectKey.of, manifests.all_objects(service, midway))
@@ -163,7 +166,7 @@ def _invalid(entry: Entry, location: Location, message: str) -> Invalid:
 def _workload(entry: Entry, find: Find) -> Entry:
     if not (reference := entry.model_as(ServiceDocument).spec.workload_ref):
         return entry
-    key = ObjectKey("apps", "Deployment", entry.key.namespace, reference.name)
+    key = reference.key(entry.key.namespace)
     if not (workload := find(key)):
         raise _invalid(entry, ("spec", "workloadRef"), f"the repository has no {key}; add it")
     return workload
@@ -180,8 +183,8 @@ def _is_pruned(entry: Entry, workload: Entry) -> bool:
 def _adopted(entry: Entry, workload: Entry, find: Find) -> Workload | None:
     if not (adopt := entry.model_as(ServiceDocument).spec.adopt):
         return None
-    source: Workload = adopt.workload(entry.key.name)
-    key = ObjectKey("apps", source.kind, entry.key.namespace, source.name)
+    source: Workload = adopt.workload(entry.key.name, None if workload is entry else workload.key)
+    key = source.key(entry.key.namespace)
     if key != workload.key and find(key):
         advice = f"the repository applies {key} too; remove that, or name it in workloadRef"
         raise _invalid(entry, ("spec", "adopt"), advice)
@@ -189,11 +192,17 @@ def _adopted(entry: Entry, workload: Entry, find: Find) -> Workload | None:
 
 
 def _template(workload: Entry) -> Manifest:
-    location = ("spec", "template")
-    template, faults = check_pod_template(dig(workload.document.value, *location))
-    if faults:
-        raise Invalid(*(fault(workload.document, location + at, text) for at, text in faults))
+    kind, written = _kind(workload), workload.document.value
+    location = kind.template_path(written)
+    template, in_template = check_pod_template(dig(written, *location), kind.claim_names(written))
+    if faults := [*((location + at, text) for at, text in in_template), *kind.faults(written)]:
+        raise Invalid(*(fault(workload.document, at, text) for at, text in faults))
     return template
+
+
+def _kind(workload: Entry) -> WorkloadKind:
+    """A Service's own template runs as a Deployment."""
+    return READABLE.get(workload.key.kind, READABLE["Deployment"])
 
 
 def _replicas(body: ServiceBody, workload: Entry) -> int:
@@ -234,8 +243,8 @@ def _reloaded(workload: Entry, template: Manifest, config: Mapping[str, Entry]) 
     return watched
 
 
-def _templates(entry: Entry, own: Mapping[str, str]) -> dict[str, str]:
-    used = list(manifests.WORKLOAD_TEMPLATES)
+def _templates(entry: Entry, kind: WorkloadKind, own: Mapping[str, str]) -> dict[str, str]:
+    used = [kind.template_file, *manifests.SERVICE_TEMPLATES]
     for index, route in enumerate(entry.model_as(ServiceDocument).spec.routes):
         for at, advice in template_faults(route, own):
             raise _invalid(entry, ("spec", "routes", index, *at), advice)
