@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import pytest
 from jsonschema import ValidationError
-from ruamel.yaml import YAML
 
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
 from reconciler.core.objects import dig
@@ -19,46 +18,17 @@ from reconciler.sandbox.api import ApiError
 from tests.routers.schemas import VALIDATORS
 from tests.support import outside
 from tests.support.documents import SHOP, document, resolved, routed
-from tests.support.waiting import eventually
+from tests.support.official_crds import official_crds
 
-CRDS = outside.FOLDER / "crds"
-GROUP = "official.test"  # other tests use the sandbox's minimal CRDs, under the real names
 KINDS = ("HTTPRoute", "GRPCRoute", "VirtualService", "DestinationRule")
-DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 NEW, THIRD = "0123456789", "bbbbbbbbb2"
 HEADER = ("X-Canary", "1")
 
 
-def definitions():
-    for file in ("gateway-api.yaml", "istio.yaml"):
-        for text in (CRDS / file).read_text().split("\n---"):
-            if any(f"\n    kind: {kind}\n" in text for kind in KINDS):  # parsing them all is slow
-                yield YAML(typ="safe").load(text)["spec"]
-
-
 @pytest.fixture
-def store(project):
-    """Returns an object as the server would store it."""
-    paths = {}
-    for spec in definitions():
-        plural = spec["names"]["plural"]
-        (v1,) = (each for each in spec["versions"] if each["name"] == "v1")
-        names = {"kind": spec["names"]["kind"], "plural": plural}
-        spec |= {"group": GROUP, "names": names, "versions": [v1 | {"storage": True}]}
-        project.api.create(DEFINITIONS, {"metadata": {"name": f"{plural}.{GROUP}"}, "spec": spec})
-        project.callback(project.api.delete, f"{DEFINITIONS}/{plural}.{GROUP}")
-        paths[names["kind"]] = f"/apis/{GROUP}/v1/namespaces/default/{plural}"
-    eventually(lambda: all(map(project.api.get, paths.values())))
-
-    def store(manifest):
-        metadata = manifest["metadata"] | {"namespace": "default"}
-        stored = project.api.create(
-            f"{paths[manifest['kind']]}?dryRun=All&fieldValidation=Strict",
-            manifest | {"apiVersion": f"{GROUP}/v1", "metadata": metadata},
-        )
-        return manifest | {"spec": stored["spec"]}
-
-    return store
+def store(sandbox):
+    with official_crds(sandbox.api, dict.fromkeys(KINDS, "v1"), outside.FOLDER / "crds") as store:
+        yield store
 
 
 def shop():
