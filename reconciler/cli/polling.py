@@ -14,13 +14,18 @@ T = TypeVar("T")
 class Poller(Generic[T]):
     def __init__(self, poll: Callable[[], T], interval: float, *, quiet: bool = False) -> None:
         self.trouble = ""  # while the remote is away
+        self._deadline = math.inf
         self._poll, self._interval, self._quiet = poll, interval, quiet
+
+    def extend(self, seconds: float) -> None:
+        self._deadline += seconds
 
     def until(self, deadline: float = math.inf) -> Iterator[T]:
         """Repeats the last answer while there is no new one. The first poll must work, or a
         mistyped URL would be waited for."""
+        self._deadline = deadline
         yield (found := self._poll())
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := self._deadline - time.monotonic()) > 0:
             time.sleep(min(self._interval, left))
             try:
                 found, trouble = self._poll(), ""

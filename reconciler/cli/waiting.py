@@ -18,11 +18,13 @@ from reconciler.commands.outcome import CommitOutcome, CommitQuery, CommitResult
 from reconciler.core.errors import BadInput
 from reconciler.core.objects import ServiceKey
 from reconciler.repository.reading.parse_cache import ParseCache
+from reconciler.rollout.starts import allowance_in
 from reconciler.spec.scalars import format_duration
 from reconciler.status.record import BRANCH, Address, Status
 from reconciler.status.snapshot import StatusSnapshot
 
 DOUBT_SECONDS = 30.0  # for the controller to fetch a commit and push a status, with room to spare
+_TIMEOUT = 3600.0
 _EXIT_STATUS = {
     CommitResult.HEALTHY: 0,
     CommitResult.FAILED: 1,
@@ -46,7 +48,12 @@ class Awaited:
 def wait(
     awaited: Awaited,
     git: GitOptions,
-    timeout: Annotated[float, options.seconds("When to give up.")] = "1h",  # type: ignore[assignment]
+    timeout: Annotated[
+        float | None,
+        options.seconds(
+            "When to give up. Default: 1h, plus the time that slow pods have to start."
+        ),
+    ] = None,
     keep_waiting: Annotated[
         bool, typer.Option("--keep-waiting", help="Also while it waits for a person.")
     ] = False,
@@ -54,12 +61,16 @@ def wait(
     output: options.Output = OutputFormat.TABLE,
 ) -> None:
     """Wait until a commit is Healthy for a service, or cannot become so."""
-    deadline = time.monotonic() + timeout
+    allowed = _TIMEOUT if timeout is None else timeout
+    deadline = time.monotonic() + allowed
     request = _OutcomeReader(awaited, git)
     poller, shown, since = Poller(request.poll, interval), None, 0.0
     for found in poller.until(deadline):
         if not shown or (found.result, found.message) != (shown.result, shown.message):
             since, shown = time.monotonic(), None
+            more = allowance_in(found.message) if timeout is None else 0
+            poller.extend(more)
+            allowed += more
         goes_on = found.result == CommitResult.PENDING or (
             keep_waiting and found.result == CommitResult.HELD
         )
@@ -71,7 +82,7 @@ def wait(
         if not shown:
             complain(f"{request.key}: {'' if goes_on else 'making sure: '}{found.message}")
         shown = found
-    why = f"gave up after {format_duration(timeout)}: {poller.trouble or found.message}"
+    why = f"gave up after {format_duration(allowed)}: {poller.trouble or found.message}"
     result = CommitResult.HELD if found.result == CommitResult.HELD else CommitResult.PENDING
     _report(request, replace(found, result=result, message=why), output)
     raise typer.Exit(4 if poller.trouble else 3)

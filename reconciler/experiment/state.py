@@ -37,6 +37,7 @@ class TemplateState:
     most_available: int = 0  # since it began to be Progressing
     collisions: int = 0
     message: str = ""
+    allowances: Mapping[str, float] = field(default_factory=dict)  # to start, by container
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """How one template stands, and what should become of its ReplicaSet and its Service."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.core.text import counted
@@ -22,6 +23,7 @@ class ObservedTemplate:
     lacks_service: bool = False
     replica_failure: str = ""  # why the ReplicaSet cannot make pods
     trouble: str = ""  # why its pods are not ready
+    allowances: Mapping[str, float] = field(default_factory=dict)  # of containers that are starting
     name_is_taken: bool = False
     refusal: str = ""  # of one of our writes
 
@@ -36,7 +38,11 @@ class DesiredTemplate:
 def deadline_of(experiment: Experiment, state: TemplateState | None) -> float | None:
     if state is None or state.status != TemplateStatus.PROGRESSING:
         return None
-    return state.since + experiment.progress_deadline_seconds
+    return _deadline(experiment, state)
+
+
+def _deadline(experiment: Experiment, state: TemplateState) -> float:
+    return state.since + sum(state.allowances.values()) + experiment.progress_deadline_seconds
 
 
 def assess(
@@ -61,9 +67,15 @@ def assess(
     begins = before.status == TemplateStatus.RUNNING or seen.size != variant.replicas
     if begins or available > before.most_available:
         return replace(
-            state, status=TemplateStatus.PROGRESSING, since=now, most_available=available
+            state,
+            status=TemplateStatus.PROGRESSING,
+            since=now,
+            most_available=available,
+            allowances={},
         )
-    if now <= before.since + experiment.progress_deadline_seconds:
+    # Once for each container, however often its pods are made again.
+    state = replace(state, allowances={**seen.allowances, **before.allowances})
+    if now <= _deadline(experiment, state):
         return state
     message = (
         f"{available} of {counted(variant.replicas, 'pod')} available, and no progress for "

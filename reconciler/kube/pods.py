@@ -10,6 +10,7 @@ from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import MANAGED_BY, revision_of
 from reconciler.core.text import one_line
 from reconciler.draining import marks
+from reconciler.kube.starts import start_of, starts_in
 from reconciler.rollout.observed import Pods
 from reconciler.spec.resolved import containers
 from reconciler.workloads import WORKLOADS, is_replica, is_workload
@@ -50,6 +51,8 @@ def trim_pod(pod: Manifest) -> Manifest:
         },
         "trouble": "" if ready else _trouble(pod, conditions),
     }
+    if not ready and (start := start_of(pod)):
+        summary["start"] = start
     if marks.is_withdrawn(pod):
         summary["withdrawn_at"] = marks.time_of(pod, labels.WITHDRAWN) or 0
         summary["drained_at"] = marks.time_of(pod, labels.DRAINED)
@@ -117,6 +120,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
         unschedulable=any(pod["summary"]["unschedulable"] for pod in live),
         trouble=refusal or next(iter(troubles), ""),
         draining=draining,
+        starts=starts_in((pod["summary"] for pod in live), now),
         newest=max(made_at.values(), default=0),
     )
 

@@ -16,6 +16,7 @@ from reconciler.rollout.intent import Intent
 from reconciler.rollout.observed import Observed, reason_of
 from reconciler.rollout.progress import Gate, Phase, Progress, Report
 from reconciler.rollout.stage_routing import awaits_the_router
+from reconciler.rollout.starts import Start
 from reconciler.rollout.step import Goal, Move, Scale, Shift, Wait, next_move
 
 
@@ -43,8 +44,9 @@ class Attempt:
         self, phase: Phase, message: str, stage: int = 0, stages: int = 0, gate: Gate = Gate.NONE
     ) -> Decision:
         progress = self.progress
-        if progress.timer.trouble and phase != Phase.HEALTHY:
-            message = f"{message}; {progress.timer.trouble}"
+        if phase != Phase.HEALTHY:
+            notes = (progress.timer.starting.note, progress.timer.trouble)
+            message = "; ".join(filter(None, [message, *notes]))
         report = Report(phase, message, progress.commit, stage, stages, gate)
         scale = self.move if isinstance(self.move, Scale) else None
         converged = self.move is None or self.overdue or self.waits_on("stuck")
@@ -97,8 +99,17 @@ class Situation:
         running = cause not in ("termination", "stuck") and not self.observed.settling
         pods = {name: min(self.observed[name].wanted, goal[name].pods) for name in goal.shares}
         starved = bool(self.observed[timed].wanted) and not self.observed[timed].serving
+        starts = self._starts(timed, *goal.awaited) if cause == "pods" else []
+        ready = self.observed[timed].serving
         timer = timer.read(
-            self.now, deadline, running=running, pods=pods, size=budget.size, starved=starved
+            self.now,
+            deadline,
+            running=running,
+            pods=pods,
+            size=budget.size,
+            starved=starved,
+            starts=starts,
+            ready=ready,
         )
         is_terminal = self.observed.terminal and not (
             self.observed.may_be_lifted and progress.under_way
@@ -106,6 +117,7 @@ class Situation:
         overdue = is_terminal or (running and timer.elapsed >= deadline)
         troubles = (self.observed[name].trouble for name in (timed, *goal.awaited))
         trouble = self.observed.refusal or next(filter(None, troubles), "")
+        trouble = trouble or timer.starting.overrun(starts)
         detail = "; ".join(filter(None, [_describe(move), trouble]))
         if cause == "stuck":
             timer = replace(timer, trouble=detail)
@@ -121,8 +133,16 @@ class Situation:
         if isinstance(move, Shift):
             progress = replace(progress, weights=move.weights, timer=timer)
             return Attempt(progress, move, detail, requeue_after=0)
-        requeue_after = TICK if overdue or not running else min(TICK, deadline - timer.elapsed)
+        is_timed = running and not (overdue or timer.starting.allowed(starts))
+        requeue_after = min(TICK, deadline - timer.elapsed) if is_timed else TICK
         return Attempt(replace(progress, timer=timer), move, detail, overdue, requeue_after)
+
+    def _starts(self, *awaited: str) -> list[Start]:
+        """Once the awaited revisions are ready, a step may still wait for the others' pods."""
+        unready = [pods for name in awaited if (pods := self.observed[name]).serving < pods.wanted]
+        return [
+            start for each in unready or self.observed.revisions.values() for start in each.starts
+        ]
 
 
 def _reports_at_once(progress: Progress, trouble: str) -> bool:

@@ -4,11 +4,14 @@ A fixed deadline would fail a good revision after an outage of the controller, a
 one whose pods are briefly ready between crashes. So the timer adds up only the time that the
 controller has watched go by without progress. It starts again when a new step begins or a new pod
 becomes ready. At a gate, times with unready pods add up until the pods have stayed ready for a
-whole deadline. `attempt.py` says when the timer runs.
+whole deadline. `attempt.py` says when the timer runs, and `starts.py` which time goes to a slow
+start instead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+from reconciler.rollout.starts import Start, StartTimer
 
 TICK = 5.0  # a running timer is read at least this often
 _LONGEST_TICK = 3 * TICK  # anything longer is a gap in which nobody was watching
@@ -33,6 +36,7 @@ class ProgressTimer:
     starved: bool = False  # the revision had pods, and none of them was ready
     newest: float = 0  # when the youngest pod that has been seen ready was made
     writes_rejected: bool = False  # the cluster was not taking our writes
+    starting: StartTimer = field(default_factory=StartTimer)
 
     def with_writes_rejected(self, writes_rejected: bool) -> "ProgressTimer":
         """Once the cluster takes writes again, the step has its whole deadline."""
@@ -45,7 +49,7 @@ class ProgressTimer:
         if newest <= self.newest:
             return self
         timed = replace(self, elapsed=0, trouble="", reported_reasons=()) if self.newest else self
-        return replace(timed, newest=newest)
+        return replace(timed, newest=newest, starting=replace(self.starting, used={}))
 
     def read(
         self,
@@ -56,6 +60,8 @@ class ProgressTimer:
         pods: Mapping[str, int],
         size: int,
         starved: bool,
+        starts: Sequence[Start] = (),
+        ready: int = 0,
     ) -> "ProgressTimer":
         """Neither a resize nor more pods that do not start is a new step."""
         read_at = now if running else None
@@ -63,24 +69,28 @@ class ProgressTimer:
         more = {name: count for name, count in pods.items() if count > most.get(name, 0)}
         seen = replace(self, most={**most, **more}, size=size, starved=starved)
         if more and not (starved and self.starved):
+            seen = replace(seen, starting=StartTimer())
             return replace(
                 seen, elapsed=0, read_at=read_at, trouble="", reported_reasons=(), well_since=None
             )
         passed = 0 if self.read_at is None else min(max(0, now - self.read_at), _LONGEST_TICK)
-        elapsed = min(deadline, self.elapsed + passed)
-        return replace(seen, elapsed=elapsed, read_at=read_at, well_since=None)
+        starting = self.starting.read(passed, starts, ready, min(REPORT_TROUBLE_AFTER, deadline))
+        elapsed = min(deadline, self.elapsed + (0 if starting.allowed(starts) else passed))
+        return replace(seen, elapsed=elapsed, read_at=read_at, well_since=None, starting=starting)
 
     def arrived(self, now: float, deadline: float) -> "ProgressTimer":
         """Relapses add up, or a pod that is ready between crashes would never fail."""
         well_since = now if self.well_since is None else self.well_since
         if not (self.at_gate and self.elapsed) or now - well_since >= deadline:
             return ProgressTimer(newest=self.newest)
-        return replace(self, read_at=None, trouble="", reported_reasons=(), well_since=well_since)
+        well = replace(self, well_since=well_since, starting=replace(self.starting, note=""))
+        return replace(well, read_at=None, trouble="", reported_reasons=())
 
     def rounded(self, deadline: float) -> "ProgressTimer":
         """As it is stored, which is coarse so that waiting causes few writes."""
         elapsed = self.elapsed - (self.elapsed % _STORED_EVERY if self.elapsed < deadline else 0)
-        return replace(self, elapsed=elapsed, read_at=None)
+        starting = self.starting.rounded(_STORED_EVERY)
+        return replace(self, elapsed=elapsed, read_at=None, starting=starting)
 
     def with_lasting_trouble(self, trouble: str, deadline: float) -> "ProgressTimer":
         lasting = self.elapsed >= min(REPORT_TROUBLE_AFTER, deadline)

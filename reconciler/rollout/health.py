@@ -5,10 +5,12 @@ before it is reported, and a service that keeps relapsing must stay well for lon
 changes only what is reported, and never a move.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.rollout.observed import Observed, reason_of
 from reconciler.rollout.progress import Phase, Progress, Report
+from reconciler.rollout.starts import Start
 from reconciler.spec.scalars import format_duration
 
 # Seconds for which trouble must last, since each change of phase is a commit.
@@ -54,17 +56,22 @@ def with_growth(health: Health, observed: Observed, size: int) -> Health:
     return replace(health, starting=max(0, min(size - observed.serving, health.starting + added)))
 
 
-def symptom_of_pods(health: Health, observed: Observed, size: int) -> Symptom | None:
+def symptom_of_pods(
+    health: Health, observed: Observed, size: int, starts: Sequence[Start] = ()
+) -> Symptom | None:
+    """Pods that are within their time to start are no fault while others serve, and no cure."""
     troubled = [pods for pods in observed.revisions.values() if pods.trouble and pods.wanted]
     # A cluster's own autoscaler needs unschedulable pods, in order to add nodes.
     is_broken = any(not pods.unschedulable for pods in troubled)
-    if observed.serving >= size - (0 if is_broken else health.starting):
+    replaced = len(starts) if observed.serving and not health.cause else 0
+    if observed.serving >= size - (0 if is_broken else max(health.starting, replaced)):
         return None
     trouble = troubled[0].trouble if troubled else ""
     kind, count, grace = "short", "some of its pods are not ready", SHORT_GRACE
     if not observed.serving:
         kind, count, grace = "down", f"0 of {size} pods are ready", DOWN_GRACE
-    return Symptom(f"{kind} {reason_of(trouble)}", "; ".join(filter(None, [count, trouble])), grace)
+    cause = trouble or next((each.note for each in starts), "")
+    return Symptom(f"{kind} {reason_of(trouble)}", "; ".join(filter(None, [count, cause])), grace)
 
 
 def next_health(health: Health, symptom: Symptom | None, now: float) -> tuple[Health, float | None]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from reconciler.rollout.starts import Start
+
 _SERVER_FAULT = "Internal error occurred"  # as when an admission webhook is down
 
 
@@ -23,6 +25,7 @@ class Pods:
     draining: int = 0  # beyond `wanted`, and kept until their requests end; they can be taken back
     newest: float = 0  # when the youngest ready pod was made
     error_rate: float | None = None  # the share of their requests that they fail, if it is known
+    starts: tuple[Start, ...] = ()  # one for each pod that its probes or its warm-up give time
 
     @property
     def serving(self) -> int:

@@ -17,6 +17,7 @@ from reconciler.spec.proxy import Proxy
 from reconciler.spec.restarts import Stamp, Watched
 from reconciler.spec.schema import Model
 from reconciler.spec.service import Port, Route
+from reconciler.spec.start_time import start_allowance
 from reconciler.workloads import WORKLOADS
 from reconciler.workloads.base import WorkloadKind
 
@@ -93,6 +94,11 @@ class Service(Model):
     @property
     def images(self) -> tuple[str, ...]:
         return tuple(container["image"] for container in containers(self.template))
+
+    @property
+    def start_allowance(self) -> float:
+        """The most seconds that a pod may take to start before the deadline counts."""
+        return sum(map(start_allowance, containers(self.template)))
 
     @property
     def awaits(self) -> tuple[After, ...]:

@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.cli import waiting
 from reconciler.git.commits import Edit
+from reconciler.rollout.starts import Start
 from reconciler.status.record import BRANCH, Address
 from tests.support.commands import SHOP, Pushed, Site, between_polls, service
 from tests.support.documents import text
@@ -197,3 +198,13 @@ def test_a_base_that_is_healthy_is_not_yet_its_canary(tmp_path):
     site.finds(both, "Pending")
     site.record("Healthy", both)
     site.finds(both, "Healthy")
+
+
+def test_only_the_default_timeout_grows_by_the_time_that_a_pod_has_to_start(site):
+    v2 = site.image("v2")
+    site.record("Progressing", v2, message=f"starting; {Start('app', 5400).note}")
+    command = ("wait", "shop/shop", "--commit", v2.commit, "--interval", "1h")
+    with between_polls(*[lambda: None] * 3):
+        assert "gave up after 2h30m" in site.run(*command, code=3).out
+    with between_polls(lambda: None):
+        assert "gave up after 1h:" in site.run(*command, "--timeout", "1h", code=3).out

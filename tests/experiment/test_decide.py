@@ -128,3 +128,12 @@ def test_one_whose_templates_have_all_ended_ends_too():
     ended = {"bar": TemplateState(TemplateStatus.SUCCESSFUL, 5)}
     state = ExperimentState("run", available_at=0, templates=ended)
     assert decide(resolved(duration="1h"), state, {"bar": pods(2)}, 6).state.phase == "Successful"
+
+
+def test_pods_that_are_starting_put_the_deadline_off_once():
+    starting = pods(0, allowances={"app": 1500})
+    run = Passes().see(0, pods(0)).see(601, starting)
+    assert (run.shown["phase"], run.requeue_after) == ("Pending", pytest.approx(1499, abs=1))
+    assert run.see(2101, starting).shown["phase"] == "Failed"
+    run = Passes().see(0, pods(0)).see(601, starting).see(1200, pods(2))
+    assert run.shown["phase"] == "Running"

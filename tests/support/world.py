@@ -15,6 +15,7 @@ from reconciler.rollout.intent import Intent
 from reconciler.rollout.observed import HookJob, Observed, Pods
 from reconciler.rollout.simulation import settled
 from reconciler.rollout.sizing import size_in_use
+from reconciler.rollout.starts import Start
 from reconciler.spec.experiment import ExperimentStep
 from tests.support.services import V1
 
@@ -44,6 +45,7 @@ class Pod:
     gone_at: float = NEVER
     made_at: float = 1
     drained_at: float | None = None  # once it has been withdrawn
+    allowed_until: float = 0  # by its startup probe
 
 
 class World:
@@ -54,6 +56,8 @@ class World:
         self.wanted = {V1: service.replicas}
         self.pods = [Pod(V1, 0) for _ in range(service.replicas)]
         self.broken = set()  # revisions whose new pods never turn ready
+        self.loads = {}  # by revision, the seconds that its pods take to start
+        self.allowance = 0  # of their startup probe
         self.room = NEVER  # pods beyond this cannot be scheduled
         self.routed = routes_of(self.progress)  # what the routers really do
         self.routed_at = self.controller_at = 0.0
@@ -211,7 +215,9 @@ class World:
                 placed += 1
                 slow = 8 if self.random.random() < 0.05 else 1
                 start = NEVER if self._is_broken(pod.revision) else self._delay(2 * slow)
+                start += self.loads.get(self._code_of(pod.revision), 0)
                 pod.ready_at = self.now + start + 0.1
+                pod.allowed_until = self.now + self.allowance
         self.views.append(self._snapshot())
 
     def _scale(self, name, wanted):
@@ -223,7 +229,15 @@ class World:
                 pod.gone_at = self.now + 1 + self._delay(5)
 
     def _is_broken(self, revision):
-        return (self.progress.stable if is_baseline(revision) else revision) in self.broken
+        return self._code_of(revision) in self.broken
+
+    def _code_of(self, revision):
+        return self.progress.stable if is_baseline(revision) else revision
+
+    def _starts(self, revision):
+        own = (x for x in self.pods if x.revision == revision and x.gone_at == NEVER)
+        starting = (x for x in own if self.now < min(x.allowed_until, x.ready_at or 0))
+        return tuple(Start("app", self.allowance) for _ in starting) if self.allowance else ()
 
     def _is_ready(self, pod):
         is_leaving = pod.gone_at != NEVER or pod.drained_at is not None
@@ -250,7 +264,7 @@ class World:
                 0, live[name], ready[name], listed[name], ending[name],
                 unschedulable=bool(unplaced[name]),
                 trouble="Unschedulable" if unplaced[name] else "",
-                draining=draining[name], newest=newest[name],
+                draining=draining[name], newest=newest[name], starts=self._starts(name),
             )
             for name in live + ending + draining
         }  # fmt: skip

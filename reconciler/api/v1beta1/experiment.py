@@ -3,6 +3,7 @@
 from reconciler.api.codec import DurationText, Stored
 from reconciler.api.v1beta1.analysis import Analysis, Run, Verdict
 from reconciler.core.objects import Manifest
+from reconciler.spec.schema import added
 
 
 class Variant(Stored):
@@ -52,6 +53,7 @@ class TemplateState(Stored):
     most_available: int = 0
     collisions: int = 0
     message: str = ""
+    allowances: dict[str, float] = added({})
 
 
 class State(Stored):

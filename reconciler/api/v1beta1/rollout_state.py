@@ -36,6 +36,12 @@ class Hold(Stored):
     note: str = ""
 
 
+class StartTimer(Stored):
+    used: dict[str, float] = {}
+    ready: int = 0
+    note: str = ""
+
+
 class ProgressTimer(Stored):
     elapsed: float = 0
     read_at: float | None = None
@@ -48,6 +54,7 @@ class ProgressTimer(Stored):
     newest: float = added(0.0)
     writes_rejected: bool = added(False, alias="hindered")
     reported_reasons: tuple[str, ...] = added((), alias="told")
+    starting: StartTimer = added(StartTimer())
 
 
 class Report(Stored):

@@ -57,7 +57,7 @@ def sizing(
         size,
         observed.serving,
         is_proxied(found, progress.weights),
-        service.policy.progress_deadline,
+        service.policy.progress_deadline + service.start_allowance,
         metrics_addresses(service, settings.source.pods, live) if settings.source.pods else {},
     )
     decider = scalers.follow(service.key, seen)

@@ -17,6 +17,8 @@ from reconciler.experiment.state import ExperimentState, ReplicaCounts
 from reconciler.experiment.templates import DesiredTemplate, ObservedTemplate, deadline_of
 from reconciler.kube.errors import InTheWay, Refused
 from reconciler.kube.pods import trim_pod
+from reconciler.kube.starts import starts_in
+from reconciler.rollout.starts import Start
 from reconciler.spec.experiment import RUN_KIND, Experiment, Variant
 from reconciler.workloads.base import is_replica_failure
 
@@ -42,8 +44,12 @@ class Objects:
         for each in self._experiment.templates:
             deadline = deadline_of(self._experiment, state.templates.get(each.name))
             if deadline is not None and now > deadline:
-                trouble = self._why_service_must_wait(state, each) or await self._trouble(each)
-                seen[each.name] = replace(seen[each.name], trouble=trouble)
+                trouble, starts = await self._why_unready(each, now)
+                seen[each.name] = replace(
+                    seen[each.name],
+                    trouble=self._why_service_must_wait(state, each) or trouble,
+                    allowances={start.container: start.allowance for start in starts},
+                )
         return seen
 
     async def write(
@@ -98,10 +104,13 @@ class Objects:
         holder = manifests.experiment_of(live) if live else None
         return "" if holder in (None, self._experiment.key) else f"{key} still belongs to {holder}"
 
-    async def _trouble(self, variant: Variant) -> str:
+    async def _why_unready(self, variant: Variant, now: float) -> tuple[str, tuple[Start, ...]]:
         selector = manifests.marks(self._experiment, variant)
         pods = await self._cluster.pods_with(self._experiment.namespace, selector)
-        return max((trim_pod(each)["summary"]["trouble"] for each in pods), default="")
+        summaries = [trim_pod(each)["summary"] for each in pods]
+        starts = starts_in(summaries, now)
+        causes = [*sorted(x["trouble"] for x in summaries)[-1:], *(x.overrun for x in starts)]
+        return next(filter(None, causes), ""), starts
 
     async def _write(
         self, state: ExperimentState, variant: Variant, wanted: DesiredTemplate | None

@@ -43,7 +43,8 @@ async def check_up(
     size = 0 if observed.idle else service.replicas
     if service.autoscaling or progress.rests_at is not None:  # a split is Healthy while it grows
         health = with_growth(health, observed, size)
-    symptom = symptom_of_pods(health, observed, size)
+    starts = (each for pods in observed.revisions.values() for each in pods.starts)
+    symptom = symptom_of_pods(health, observed, size, progress.timer.starting.allowed(starts))
     if not symptom and service.routes and (size or service.autoscaling):
         since = now if health.unwell_since is None else health.unwell_since
         has_lasted = bool(health.cause) or now - since >= DOWN_GRACE
