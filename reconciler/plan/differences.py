@@ -26,7 +26,7 @@ def differences(before: Declared, after: Declared) -> Iterator[str]:
             old = old.but(tagged_revisions=new.tagged_revisions)
     if old.restart_on != new.restart_on:
         yield f"restarts on a change of {_listed(list(map(str, new.restart_on))) or 'nothing'}"
-    yield from _template(old.template, new.template)
+    yield from _templates(old.pod_templates, new.pod_templates)
     if old.proxy != new.proxy:
         verb = "removes" if not new.proxy else "changes" if old.proxy else "adds"
         yield f"{verb} its proxy"
@@ -101,6 +101,14 @@ def _sizing(service: Service) -> str:
 
 def _shown(fields: Manifest, name: str) -> str:
     return str(fields.get(name, "unset")).removesuffix(".0")
+
+
+def _templates(old: dict[str, Manifest], new: dict[str, Manifest]) -> Iterator[str]:
+    for name, template in new.items():
+        added = (f"image {each['image']}, in new pods" for each in containers(template))
+        lines = _template(old[name], template) if name in old else added
+        yield from (f"{name}: {line}" if name else line for line in lines)
+    yield from (f"removes the pods of {name or 'its template'}" for name in old if name not in new)
 
 
 def _template(old: Manifest, new: Manifest) -> Iterator[str]:

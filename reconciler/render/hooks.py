@@ -24,9 +24,18 @@ def hook_job(service: Service, revision: Revision, hook: Hook, name: str) -> Man
             "suspend": True,
             "backoffLimit": 0,
             "activeDeadlineSeconds": math.ceil(hook.timeout),
-            "template": hook_template(revision.template, hook, name),
+            "template": hook_template(_source(revision, hook), hook, name),
         },
     }
+
+
+def _source(revision: Revision, hook: Hook) -> Manifest:
+    """The first pod template that has the hook's container."""
+    return next(
+        template
+        for template in (revision.template, *revision.pod_templates.values())
+        if any(hook.container in (None, each["name"]) for each in template["spec"]["containers"])
+    )
 
 
 def hook_template(source: Manifest, hook: Hook, job: str) -> Manifest:

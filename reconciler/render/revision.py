@@ -23,6 +23,11 @@ class Revision:
     template: Manifest
     ports: tuple[Port, ...] = ()
 
+    @property
+    def pod_templates(self) -> dict[str, Manifest]:
+        """By the same names as `Service.pod_templates`."""
+        return {"": self.template}
+
 
 def selector(service: Service, revision: str = "") -> dict[str, str]:
     return {labels.SERVICE: service.name} | ({labels.REVISION: revision} if revision else {})
@@ -33,9 +38,9 @@ def staying(service: Service, annotations: Manifest | None = None) -> Manifest:
     return {} if service.prune else {"annotations": (annotations or {}) | {labels.PRUNE: "false"}}
 
 
-def pod_template(service: Service) -> Manifest:
-    """The author's template with our labels, the revision's configuration and the drain."""
-    template = copy.deepcopy(service.template)
+def pod_template(service: Service, name: str = "") -> Manifest:
+    """One of the author's templates with our labels, the revision's configuration and the drain."""
+    template = copy.deepcopy(service.pod_templates[name] if name else service.template)
     metadata = template.pop("metadata", {})
     ours = selector(service, service.revision) | IN_SERVICE
     metadata["labels"] = metadata.get("labels", {}) | ours
@@ -46,7 +51,7 @@ def pod_template(service: Service) -> Manifest:
     for config, holder, field in config_references(template):
         if config in service.config:
             holder[field] = config_copy_name(service.name, service.revision, holder[field])
-    if service.proxy:
+    if service.proxy and not name:
         add_proxy(template["spec"], service.proxy, service.policy)
     else:
         add_drain(template["spec"], math.ceil(service.policy.lingers_for))

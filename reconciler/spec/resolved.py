@@ -21,6 +21,8 @@ from reconciler.spec.start_time import start_allowance
 from reconciler.workloads import WORKLOADS
 from reconciler.workloads.base import WorkloadKind
 
+_OF_A_REVISION = ("template", "workload", "config", "ports", "proxy")
+
 
 class ComparisonService(Model):
     """A Service that selects only the canary and its baseline, so that a test loads both alike."""
@@ -40,7 +42,7 @@ class Service(Model):
     labels: dict[str, str] = {}
     replicas: int  # with `autoscaling`, Git gives only the size that a plan assumes
     revision: str
-    template: Manifest  # as its author wrote it
+    template: Manifest  # of the pods that take requests, as its author wrote it
     workload: Manifest | None = None  # the rest of what `workloadRef` names, unless a Deployment
     config: tuple[str, ...] = ()  # what rolls with it, as `ConfigMap/name` or `Secret/name`
     ports: tuple[Port, ...] = ()
@@ -92,8 +94,12 @@ class Service(Model):
         return any(stamp.changed for stamp in self.stamps)
 
     @property
+    def pod_templates(self) -> dict[str, Manifest]:
+        return pod_templates(self.template, self.workload)
+
+    @property
     def images(self) -> tuple[str, ...]:
-        return tuple(container["image"] for container in containers(self.template))
+        return tuple(x["image"] for each in self.pod_templates.values() for x in containers(each))
 
     @property
     def start_allowance(self) -> float:
@@ -124,6 +130,16 @@ class Service(Model):
         """A changed copy. Unlike `model_copy`, it does not carry the cached values over."""
         fields = {name: getattr(self, name) for name in Service.model_fields}
         return Service.model_construct(**{**fields, **changes})
+
+    def with_pods_of(self, other: "Service") -> "Service":
+        """With all that the pods of `other` are made of, but under its own size and policy."""
+        return self.but(**{field: getattr(other, field) for field in _OF_A_REVISION})
+
+
+def pod_templates(template: Manifest, workload: Manifest | None) -> dict[str, Manifest]:
+    """Every pod template of a revision, by name. A workload's main one has the name ""."""
+    others = WORKLOADS[workload["kind"]].other_templates(workload) if workload else {}
+    return {"": template, **others}
 
 
 def analysis_key(ref: AnalysisRef | ExperimentStep) -> str:

@@ -7,6 +7,7 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from reconciler.core.errors import Invalid
 from reconciler.core.objects import Manifest, dig, digest
@@ -33,9 +34,9 @@ def revision_hash(
     return digest(form)
 
 
-def config_references(template: Manifest) -> Iterator[tuple[str, Manifest, str]]:
+def config_references(*templates: Manifest) -> Iterator[tuple[str, Manifest, str]]:
     """Each place that names a ConfigMap or a Secret, as (`Kind/name`, holder, field)."""
-    for kind, holder, field in _candidates(template):
+    for kind, holder, field in chain.from_iterable(map(_candidates, templates)):
         if isinstance(holder, dict) and isinstance(holder.get(field), str):
             yield f"{kind}/{holder[field]}", holder, field
 

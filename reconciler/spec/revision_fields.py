@@ -15,7 +15,11 @@ _IMAGE = "the image "
 
 def fields_of(service: Service, config: Mapping[str, Manifest]) -> Fields:
     """Data goes by its key alone, since an overlay may rename the object that holds it."""
-    found = [*_leaves(service.template, "")]
+    found = [
+        (f"{field} of {name}" if name else field, value)
+        for name, template in service.pod_templates.items()
+        for field, value in _leaves(template, "")
+    ]
     for reference, content in config.items():
         for entries in content.values():
             kind = reference.partition("/")[0]

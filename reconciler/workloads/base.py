@@ -49,6 +49,10 @@ class WorkloadKind(ABC):
         """What a service keeps of it beside that template and its size, as `Service.workload`."""
         return None
 
+    def other_templates(self, settings: Manifest) -> dict[str, Manifest]:
+        """The further pod templates among those settings, by a name that can be shown."""
+        return {}
+
     def faults(self, written: Manifest) -> Faults:
         """What it says that a service cannot honor, each with its place and the reason."""
         return iter(())

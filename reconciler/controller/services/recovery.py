@@ -82,7 +82,8 @@ class Recovery:
         if name == service.revision or name in memory.copies:
             return
         mark = config_copy_name(service.name, name, "")
-        named = (each.partition("/") for each, _, _ in config_references(stable.template))
+        references = config_references(*stable.pod_templates.values())
+        named = (each.partition("/") for each, _, _ in references)
         copies = (
             ObjectKey("", kind, service.namespace, x) for kind, _, x in named if x.endswith(mark)
         )
@@ -111,9 +112,7 @@ class Recovery:
         if not (then := side if side.service.revision == in_git else await in_thread(in_history)):
             memory.copies[revision] = []  # so that it is not sought on every reconcile
             return None
-        fields = ("template", "config", "ports", "proxy", "stamps")
-        service = declared.service.but(
-            revision=revision, **{field: getattr(then.service, field) for field in fields}
-        )
+        service = declared.service.with_pods_of(then.service)
+        service = service.but(revision=revision, stamps=then.service.stamps)
         memory.copies[revision] = config_copies(service, then.config_content)
         return freeze(service)

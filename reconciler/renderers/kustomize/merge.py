@@ -21,7 +21,7 @@ class BuildMerger(Merger):
     def service(self, resolve: Callable[[Find], Declared], entry: Entry, find: Find) -> Declared:
         """Each service is read from the kustomization too, so that a failed build freezes it."""
         declared = resolve(find)
-        for reference, _, _ in config_references(declared.service.template):
+        for reference, _, _ in config_references(*declared.service.pod_templates.values()):
             kind, name = reference.split("/", 1)
             if not find(key := ObjectKey("", kind, entry.key.namespace, name)):
                 find(_any(key))  # so that a change to any of them brings us here again

@@ -1,5 +1,7 @@
 """Checks a service's hooks against the pod template that they run in."""
 
+from collections.abc import Mapping
+
 from reconciler.core.errors import Invalid, Problem
 from reconciler.core.objects import Manifest
 from reconciler.declarations.entry import Entry
@@ -10,10 +12,10 @@ from reconciler.spec.schema import fault
 from reconciler.spec.service import ServiceDocument
 
 
-def checked_hooks(entry: Entry, template: Manifest) -> Hooks:
+def checked_hooks(entry: Entry, pods: Mapping[str, Manifest]) -> Hooks:
     """Their overrides are read as a container's fields are."""
     written = entry.model_as(ServiceDocument).spec.hooks
-    names = [each["name"] for each in template["spec"]["containers"]]
+    names = [each["name"] for pod in pods.values() for each in pod["spec"]["containers"]]
     found: dict[str, list[Hook]] = {"pre": [], "post": []}
     problems: list[Problem] = []
     for timing, index, hook in written.located:

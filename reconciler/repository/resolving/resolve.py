@@ -28,7 +28,7 @@ from reconciler.spec.pod_template import check_pod_template
 from reconciler.spec.policy import PolicyDocument
 from reconciler.spec.prune_marks import confirming_mark, keeping_mark, own_wish
 from reconciler.spec.reloader import reloaded_on
-from reconciler.spec.resolved import Service
+from reconciler.spec.resolved import Service, pod_templates
 from reconciler.spec.restarts import MAX_WATCHED, Watched
 from reconciler.spec.revision import config_references, revision_hash
 from reconciler.spec.scalars import MAX_REPLICAS, suggest
@@ -53,7 +53,9 @@ def resolve(
 
     workload = _workload(entry, find)
     template = _template(workload)
-    config = _config(template, namespace, find)
+    settings = _kind(workload).settings(workload.document.value)
+    pods = pod_templates(template, settings)
+    config = _config(pods, namespace, find)
     tailoring = PolicyOverrides(entry, policy, find)
     tailored, shared = tailoring.policy(), policy.model_as(PolicyDocument).spec
     min_ready_seconds = body.min_ready_seconds
@@ -81,7 +83,7 @@ def resolve(
         autoscaling=autoscaling,
         revision=revision_hash(template, {name: x.content for name, x in config.items()}, proxy),
         template=template,
-        workload=_kind(workload).settings(workload.document.value),
+        workload=settings,
         config=tuple(sorted(config)),
         ports=tuple(
             port.model_copy(update={"node_port": None}) if port.node_port else port
@@ -96,7 +98,7 @@ def resolve(
         adopt=_adopted(entry, workload, find),
         restart_on=tuple(reloaded) or _restart_on(entry, config),
         prune=_is_pruned(entry, workload),
-        hooks=checked_hooks(entry, template),
+        hooks=checked_hooks(entry, pods),
         min_ready_seconds=min_ready_seconds,
         requests_in_flight=body.requests_in_flight,
         proxy=proxy,
@@ -141,12 +143,8 @@ def pinned(declared: Declared, earlier: Declared, commit: str) -> Declared:
     ports_suffice = all(route.port_among(then.ports) for route in declared.service.routes)
     routed = declared.service if ports_suffice else then
     routers = {name: text for name, text in routed.templates.items() if name.startswith("routers/")}
-    service = declared.service.but(
+    service = declared.service.with_pods_of(then).but(
         revision=then.code,
-        template=then.template,
-        config=then.config,
-        ports=then.ports,
-        proxy=then.proxy,
         routes=routed.routes,
         templates=routers | declared.service.templates,
         pinned_to=commit,
@@ -214,9 +212,9 @@ def _replicas(body: ServiceBody, workload: Entry) -> int:
     return int(text)
 
 
-def _config(template: Manifest, namespace: str, find: Find) -> dict[str, Entry]:
+def _config(pods: Mapping[str, Manifest], namespace: str, find: Find) -> dict[str, Entry]:
     config = {}
-    for reference, _, _ in config_references(template):
+    for reference, _, _ in config_references(*pods.values()):
         kind, name = reference.split("/", 1)
         if entry := find(ObjectKey("", kind, namespace, name)):
             versioned = dig(entry.document.value, "metadata", "annotations", labels.VERSIONED)
