@@ -19,6 +19,7 @@ from reconciler.repository.loader import Loader
 from reconciler.repository.repository import Repository
 from reconciler.spec.controls import Pin, control_path
 from reconciler.spec.reader import read_documents
+from reconciler.spec.roles import in_ratio
 
 Changes = dict[str, bytes | None]
 # A document as it is and as it was, and the field to put back.
@@ -163,10 +164,21 @@ def _edits(
     if now.base and not is_workload and (changes := _edited(files, earlier, rest)) is not None:
         yield _without(now.workload, files, changes)
     format_ = compat.format_of(now.entry.key)
-    attempts, with_config = format_.revert_fields(then) if format_ else _THE_TEMPLATE
+    attempts, with_config = format_.revert_fields(then) if format_ else _own_fields(now, then)
     for fields in attempts:
         parts: list[_Part] = [(now.workload, then.workload, field) for field in fields]
         yield _edited(files, earlier, parts + rest if with_config else parts)
+
+
+def _own_fields(now: Declared, then: Declared) -> RevertFields:
+    """Roles keep today's sizes, unless those are in a ratio that the earlier code never had."""
+    old, new = then.service.roles, now.service.roles
+    if not (old or new):
+        return _THE_TEMPLATE
+    whole: list[tuple[str, ...]] = [("spec", each) for each in ("roles", "template", "replicas")]
+    fields = ("template", "ports", "serves")
+    each: list[tuple[str, ...]] = [("spec", "roles", name, x) for name in old for x in fields]
+    return RevertFields([each] if in_ratio(old, new) else [whole])
 
 
 def _without(entry: Entry, files: Files, changes: Changes) -> Changes | None:

@@ -16,12 +16,13 @@ from reconciler.controller.pruning.keep import is_marked_to_stay
 from reconciler.controller.pruning.pruner import Pruner
 from reconciler.controller.routes import readiness
 from reconciler.controller.routes.policy_copies import PolicyCopies
-from reconciler.controller.services import restarts
+from reconciler.controller.services import restarts, roles
 from reconciler.controller.services.adopted import observe_adopted
 from reconciler.controller.services.layout import layout_of, running_revisions
 from reconciler.controller.settings import Settings
 from reconciler.controller.source.branch import SourceBranch
 from reconciler.core.errors import BadInput, Problem, Unreachable
+from reconciler.core.names import part_name
 from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.core.ownership import is_applied
 from reconciler.declarations.service import Declared
@@ -146,11 +147,17 @@ async def _service_differences(
         if adopted := await observe_adopted(cluster, service):
             live = adopted.seen_in(live)
         observed = Observed(count_pods(live, clock.now()))
-        layout = layout_of(service, progress, observed, running_revisions(live, state.revisions))
+        known = roles.at_todays_sizes(service, running_revisions(live, state.revisions), observed)
+        observed = roles.in_replicas(service, known, progress.stable, observed, live)
+        layout = layout_of(service, progress, observed, known)
         # Neither an autoscaler's size nor an activator in the path is drift.
         layout = replace(layout, proxying=as_it_is(service.autoscaling, paths(live)))
         layout = replace(layout, adopted=adopted.revision if adopted else "")
-        draining = {name: pods.draining for name, pods in observed.revisions.items()}
+        draining = {
+            part_name(name, role): own.draining
+            for name, pods in observed.revisions.items()
+            for role, own in (pods.roles or {"": pods}).items()
+        }
         layout = replace(layout, draining=draining, is_draining=is_draining(live, clock.now()))
         if progress.stable not in ("", service.revision) or progress.revision != service.revision:
             yield (

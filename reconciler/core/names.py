@@ -24,6 +24,11 @@ def revision_name(service: str, revision: str) -> str:
     return suffixed(service, revision)
 
 
+def part_name(revision: str, role: str) -> str:
+    """Stands for a revision in the names of one role's objects."""
+    return f"{revision}-{role}" if role else revision
+
+
 def tag_name(service: str, tag: str) -> str:
     """The name of a tag's Service and route, and the start of its host."""
     return f"{tag}-{service}"

@@ -1,6 +1,7 @@
 """Whose a live object is, by its labels and annotations."""
 
 from reconciler.core import labels
+from reconciler.core.names import part_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
 
 MANAGED_BY = {"endpointslice.kubernetes.io/managed-by": labels.GROUP}
@@ -30,6 +31,20 @@ def job_of_receipt(live: Manifest) -> ObjectKey | None:
 
 def revision_of(manifest: Manifest) -> str:
     return str(dig(manifest, "metadata", "labels", labels.REVISION, default=""))
+
+
+def role_of(manifest: Manifest) -> str:
+    return str(dig(manifest, "metadata", "labels", labels.ROLE, default=""))
+
+
+def part_of(manifest: Manifest) -> str:
+    """Which workload of its service it belongs to."""
+    return part_name(revision_of(manifest), role_of(manifest))
+
+
+def takes_requests(pod: Manifest) -> bool:
+    """From the service's own Services and routes. Of a pod or a pod template."""
+    return not role_of(pod) or labels.SERVES in pod["metadata"]["labels"]
 
 
 def controller_of(live: Manifest) -> str:

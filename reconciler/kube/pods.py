@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+from reconciler.api.v1beta1.workload_share import share_of
 from reconciler.core import labels
 from reconciler.core.activation import ACTIVATOR, ON, STANDBY
 from reconciler.core.objects import Manifest, dig
-from reconciler.core.ownership import MANAGED_BY, revision_of
+from reconciler.core.ownership import MANAGED_BY, revision_of, role_of, takes_requests
 from reconciler.core.text import one_line
 from reconciler.draining import marks
 from reconciler.kube.starts import start_of, starts_in
 from reconciler.rollout.observed import Pods
+from reconciler.rollout.ratio import Ratio
 from reconciler.spec.resolved import containers
 from reconciler.workloads import WORKLOADS, is_replica, is_workload
 
@@ -88,10 +90,30 @@ def count_pods(live: Iterable[Manifest], now: float) -> dict[str, Pods]:
                 manifest
             )
     return {
-        revision: _pods(kinds, now)
+        revision: _of_revision(kinds, now)
         for revision, kinds in sorted(by_revision.items())
         if kinds[_WORKLOAD] or kinds["Pod"]
     }
+
+
+def _of_revision(kinds: dict[str, list[Manifest]], now: float) -> Pods:
+    """With roles, in the replicas that its workloads were last sized for."""
+    if not (names := set(map(role_of, (*kinds[_WORKLOAD], *kinds["Pod"]))) - {""}):
+        return _pods(kinds, now)
+    roles = {name: _pods(_of_role(kinds, name), now) for name in sorted(names)}
+    if share := share_of(kinds[_WORKLOAD]):
+        ratio = Ratio(dict.fromkeys(roles, 0) | share.counts, share.of, share.rounds_up)
+        return ratio.folded(roles, share.replicas)
+    return Ratio(dict.fromkeys(roles, 1), 1).folded(roles, min(x.wanted for x in roles.values()))
+
+
+def _of_role(kinds: dict[str, list[Manifest]], role: str) -> dict[str, list[Manifest]]:
+    """Routers read the revision's own Service for a role that serves, and not the role's."""
+    own = {kind: [x for x in found if role_of(x) == role] for kind, found in kinds.items()}
+    if any(map(takes_requests, own["Pod"])) and not all(map(role_of, kinds["Service"])):
+        for kind in ("Service", "EndpointSlice"):
+            own[kind] = [each for each in kinds[kind] if not role_of(each)]
+    return defaultdict(list, own)
 
 
 def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
@@ -155,7 +177,7 @@ def _words(state: Manifest) -> str:
 def _identity(manifest: Manifest) -> Manifest:
     metadata = manifest["metadata"]
     kept = ("name", "namespace", "uid", "resourceVersion", "deletionTimestamp")
-    ours = (labels.OWNER, labels.SERVICE, labels.REVISION)
+    ours = (labels.OWNER, labels.SERVICE, labels.REVISION, labels.ROLE, labels.SERVES)
     return {
         "apiVersion": manifest["apiVersion"],
         "kind": manifest["kind"],

@@ -27,6 +27,12 @@ def differences(before: Declared, after: Declared) -> Iterator[str]:
     if old.restart_on != new.restart_on:
         yield f"restarts on a change of {_listed(list(map(str, new.restart_on))) or 'nothing'}"
     yield from _templates(old.pod_templates, new.pod_templates)
+    for name in sorted(old.roles.keys() & new.roles.keys()):
+        was, now = (
+            x.roles[name].model_dump(include={"ports", "serves"}, mode="json", exclude_none=True)
+            for x in (old, new)
+        )
+        yield from (f"{name}: {line}" for line in changed_values(was, now))
     if old.proxy != new.proxy:
         verb = "removes" if not new.proxy else "changes" if old.proxy else "adds"
         yield f"{verb} its proxy"
@@ -93,6 +99,8 @@ def _size(old: Service, new: Service) -> Iterator[str]:
 
 
 def _sizing(service: Service) -> str:
+    if service.roles:
+        return " and ".join(f"{role.replicas} {name}" for name, role in service.roles.items())
     if not (settings := service.autoscaling):
         return str(service.replicas)
     end = f"to {settings.max}" if settings.max else "up"

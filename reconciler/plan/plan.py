@@ -260,4 +260,7 @@ def _notes(base: Repository, head: Repository) -> Iterator[str]:
 
 
 def _written(declared: Declared) -> object:
-    return declared.workload.document.value["spec"].get("template")
+    spec = declared.workload.document.value["spec"]
+    return spec.get("template"), {
+        k: x.get("template") for k, x in (spec.get("roles") or {}).items()
+    }

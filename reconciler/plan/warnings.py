@@ -41,7 +41,8 @@ def risks_of_rolling(serving: Service, new: Service) -> Iterator[str]:
 
 
 def _drains(service: Service) -> bool:
-    hooks = (c.get("lifecycle", {}).get("preStop") for c in service.template["spec"]["containers"])
+    pods = (each["spec"] for each in service.pod_templates.values())
+    hooks = (c.get("lifecycle", {}).get("preStop") for pod in pods for c in pod["containers"])
     return bool(service.policy.drain) or all(hooks)
 
 

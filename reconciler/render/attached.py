@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from reconciler.core import labels
 from reconciler.core.names import config_copy_name, revision_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
+from reconciler.core.ownership import role_of
 from reconciler.render.revision import selector, staying
 from reconciler.routers.istio import istio_service
 from reconciler.spec.resolved import Service
@@ -106,7 +107,7 @@ def inheriting(
 
 def revision_served_by(manifest: Manifest) -> str:
     """Empty for all but a revision's Service."""
-    if (manifest["apiVersion"], manifest["kind"]) != ("v1", "Service"):
+    if (manifest["apiVersion"], manifest["kind"]) != ("v1", "Service") or role_of(manifest):
         return ""
     return str(dig(manifest, "metadata", "labels", labels.REVISION, default=""))
 

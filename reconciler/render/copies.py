@@ -1,21 +1,34 @@
 """Copies of a revision that run under another name: a baseline, or an experiment's variant."""
 
 import copy
+from dataclasses import replace
 
 from reconciler.core import labels
 from reconciler.core.objects import Manifest
 from reconciler.render.revision import Revision
+from reconciler.render.roles import by_role, wired, with_templates
 from reconciler.render.sidecar import with_proxy_of
 from reconciler.spec.policy import BaselineMode
 
 
 def baseline(name: str, stable: Revision, canary: Revision, mode: BaselineMode) -> Revision:
+    if stable.roles:
+        return _with_roles(name, stable, canary, mode)
     template = copy.deepcopy(stable.template)
     template["spec"] = baseline_pod(template["spec"], canary.template["spec"], mode)
     template["metadata"]["labels"][labels.REVISION] = name
     if compared := canary.template["metadata"]["labels"].get(labels.COMPARISON):
         template["metadata"]["labels"][labels.COMPARISON] = compared
-    return Revision(template, stable.ports)
+    return replace(stable, template=template)
+
+
+def _with_roles(name: str, stable: Revision, canary: Revision, mode: BaselineMode) -> Revision:
+    """Its roles call each other, and not those of the revision that it is a copy of."""
+    new, templates = by_role(canary), {}
+    for role, old in by_role(stable).items():
+        pod = baseline(name, old, new.get(role, old), mode).template
+        templates[role] = wired(pod, name, role, stable.roles)
+    return with_templates(stable, stable.roles, templates)
 
 
 def variant(name: str, source: Revision) -> Revision:

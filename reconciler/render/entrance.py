@@ -33,6 +33,17 @@ def without_draining_pods(manifest: Manifest, layout: Layout) -> Manifest:
     return manifest
 
 
+def to_serving_roles(manifest: Manifest, layout: Layout) -> Manifest:
+    """`selected` sees to it that no Service spans revisions with roles and without."""
+    if not selects_ours(manifest):
+        return manifest
+    spec = manifest["spec"]
+    only = spec["selector"].get(labels.REVISION)
+    if any(x.roles and x.ports for name, x in layout.revisions.items() if only in (None, name)):
+        return manifest | {"spec": spec | {"selector": spec["selector"] | {labels.SERVES: "true"}}}
+    return manifest
+
+
 def selected(layout: Layout) -> str:
     """The revision that the service's own Service selects, or "" for all of them.
 
@@ -43,10 +54,20 @@ def selected(layout: Layout) -> str:
         return layout.selected
     if layout.replicas.get(layout.candidate) and not layout.weights.get(layout.candidate):
         return layout.busiest
+    if _roles_set_apart(layout):
+        return layout.busiest
     ports = layout.revisions[layout.busiest].ports
     others = (each.ports for name, each in layout.revisions.items() if not is_variant(name))
     agree = all(target(a) == target(b) for each in others for a, b in counterparts(ports, each))
     return "" if agree else layout.busiest
+
+
+def _roles_set_apart(layout: Layout) -> bool:
+    """Only roles have the label of those that serve. And a role's pod may be ready before the
+    roles that it calls, which only a revision's weight tells."""
+    with_roles = [name for name, revision in layout.revisions.items() if revision.roles]
+    is_starting = any(layout.replicas.get(x) and not layout.weights.get(x) for x in with_roles)
+    return is_starting or 0 < len(with_roles) < len(layout.revisions)
 
 
 def counterparts(ports: tuple[Port, ...], others: tuple[Port, ...]) -> Iterator[tuple[Port, Port]]:

@@ -1,6 +1,6 @@
 """Which revisions a service has at one step, and how pods and traffic are divided among them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
@@ -20,7 +20,8 @@ class Layout:
     candidate: str = ""  # the revision that is rolling out, unless it has failed
     tags: Mapping[str, str] = field(default_factory=dict)  # the revision that each leads to now
     adopted: str = ""  # the revision whose workload we did not make
-    draining: Mapping[str, int] = field(default_factory=dict)  # pods beyond `replicas`
+    draining: Mapping[str, int] = field(default_factory=dict)  # surplus pods, by `part_name`
+    still_called: Mapping[str, Collection[str]] = field(default_factory=dict)  # roles, by revision
     is_draining: bool = False  # some pod has been withdrawn, and all others are labelled
     is_routed: bool = True  # not while another service still has to serve its hosts
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reconciler.core import labels
+from reconciler.core import labels, objects
 from reconciler.core.errors import Invalid, Place, Problem
 from reconciler.core.header_mirror import NO_HEADER_MIRROR
-from reconciler.core.names import is_variant, revision_name, suffixed, tag_name
+from reconciler.core.names import is_variant, part_name, revision_name, suffixed, tag_name
 from reconciler.core.objects import Manifest, ObjectKey, dig
-from reconciler.draining.marks import resized
-from reconciler.render import entrance
+from reconciler.draining.marks import IN_SERVICE, resized
+from reconciler.render import entrance, roles
 from reconciler.render.attached import inheriting
 from reconciler.render.comparison_service import comparison_names
 from reconciler.render.layout import Layout
@@ -56,19 +56,32 @@ def is_template(name: str) -> bool:
 
 
 def freeze(service: Service) -> Revision:
-    draft = Revision(pod_template(service), service.ports)
-    deployment = _deployment(service, service.revision, draft, 0)
-    return replace(draft, template=deployment["spec"]["template"])
+    def final(role: str) -> Manifest:
+        pod = pod_template(service, role)
+        if role:
+            pod = roles.wired(pod, service.revision, role, service.roles)
+        draft = Revision(pod, service.ports)
+        template: Manifest = _deployment(service, service.revision, draft, 0, role)["spec"][
+            "template"
+        ]
+        return template
+
+    if service.roles:
+        templates = {role: final(role) for role in service.roles}
+        return roles.with_templates(Revision({}, service.ports), service.roles, templates)
+    return Revision(final(""), service.ports)
 
 
 def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
-    for name, revision in layout.revisions.items():
+    for part in roles.parts(service, layout):
+        name, role, revision, wanted, annotations = part
         if is_variant(name) or name == layout.adopted:
             continue  # its experiment runs its pods, or the workload that was there
-        wanted = layout.replicas.get(name, 0)
-        replicas = wanted + layout.draining.get(name, 0)
-        deployment = resized(_deployment(service, name, revision, replicas), replicas, wanted)
+        replicas = wanted + layout.draining.get(part.name, 0)
+        deployment = resized(_deployment(service, name, revision, replicas, role), replicas, wanted)
         deployment["spec"]["template"] = revision.template
+        if annotations:
+            deployment = objects.marked(deployment, {labels.ROLE: role or None}, annotations)
         if layout.stable not in ("", name):
             # With this, the stable revision can be told even if the ServiceRollout is lost.
             deployment["metadata"].setdefault("annotations", {})[labels.CANDIDATE] = "true"
@@ -77,6 +90,25 @@ def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
 
 def traffic_objects(service: Service, layout: Layout) -> list[Manifest]:
     """Services, and then the routes that we make."""
+    return [*_role_services(service, layout), *_entrances(service, layout)]
+
+
+def _role_services(service: Service, layout: Layout) -> Iterator[Manifest]:
+    """By these, a revision's roles call each other."""
+    for name, revision in layout.revisions.items():
+        for role, own in sorted(revision.roles.items()):
+            if not own.ports:
+                continue
+            names = _revision_names(service, name, revision, layout.replicas.get(name, 0), role)
+            names["selector"] |= IN_SERVICE
+            names["ports"] = [port.model_dump(exclude_none=True) for port in own.ports]
+            # A monitor finds the pods that serve through another Service already.
+            unmonitored = dict.fromkeys(service.monitored if own.serves and revision.ports else ())
+            for each in _render(service, "revision-service.yaml", name, revision=names):
+                yield objects.marked(each, unmonitored | {labels.ROLE: role}, {})
+
+
+def _entrances(service: Service, layout: Layout) -> list[Manifest]:
     revisions = [
         _revision_names(service, name, revision, layout.replicas.get(name, 0))
         for name, revision in layout.revisions.items()
@@ -123,7 +155,8 @@ def traffic_objects(service: Service, layout: Layout) -> list[Manifest]:
             route |= {"name": name, "hosts": [f"{tag}-{host}" for host in route["hosts"]]}
             add(route.pop("template"), "", route=route, revisions=tagged)
     for_activators = (_for_activators(each, layout) for each in made.values())
-    draining = [entrance.without_draining_pods(each, layout) for each in for_activators]
+    serving = (entrance.to_serving_roles(each, layout) for each in for_activators)
+    draining = [entrance.without_draining_pods(each, layout) for each in serving]
     return scraped_once(service, layout, inheriting(service, draining))
 
 
@@ -149,8 +182,12 @@ def _heir(layout: Layout) -> str:
     return heir if layout.revisions[heir].ports == layout.revisions[stable].ports else ""
 
 
-def _deployment(service: Service, name: str, revision: Revision, replicas: int) -> Manifest:
-    names = _revision_names(service, name, revision, replicas) | {"template": revision.template}
+def _deployment(
+    service: Service, name: str, revision: Revision, replicas: int, role: str
+) -> Manifest:
+    names = _revision_names(service, name, revision, replicas, role) | {
+        "template": revision.template
+    }
     made = _render(service, "deployment.yaml", name, revision=names)
     required = {
         ("kind",): "Deployment",
@@ -200,12 +237,15 @@ def _entrance_names(service: Service, selected: str, ports: list[Manifest]) -> M
     }
 
 
-def _revision_names(service: Service, name: str, revision: Revision, replicas: int) -> Manifest:
+def _revision_names(
+    service: Service, name: str, revision: Revision, replicas: int, role: str = ""
+) -> Manifest:
+    own = {labels.REVISION: name} if is_variant(name) else selector(service, name)
     return {
-        "name": revision_name(service.name, name),
+        "name": revision_name(service.name, part_name(name, role)),
         "hash": name,
         "replicas": replicas,
-        "selector": {labels.REVISION: name} if is_variant(name) else selector(service, name),
+        "selector": own | {labels.ROLE: role} if role else own,
         "ports": list(_port_names(service, revision.ports)),
     }
 

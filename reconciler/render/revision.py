@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconciler.core import labels
 from reconciler.core.names import config_copy_name
@@ -13,7 +13,8 @@ from reconciler.render.sidecar import DEFAULT_GRACE_SECONDS, add_proxy
 from reconciler.spec.resolved import Service
 from reconciler.spec.restarts import annotation
 from reconciler.spec.revision import config_references
-from reconciler.spec.service import Port
+from reconciler.spec.roles import counts_of
+from reconciler.spec.service import Port, Role
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,18 @@ class Revision:
 
     template: Manifest
     ports: tuple[Port, ...] = ()
+    roles: Mapping[str, Role] = field(default_factory=dict)  # with them, `template` is one's
+    size: int = 0  # its own, once Git has gone on to roles, whose sizes are not for its pods
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Each role's pods at full size. Empty where one replica is simply one pod."""
+        return {"": self.size} if self.size else counts_of(self.roles)
 
     @property
     def pod_templates(self) -> dict[str, Manifest]:
         """By the same names as `Service.pod_templates`."""
-        return {"": self.template}
+        return {name: role.template for name, role in self.roles.items()} or {"": self.template}
 
 
 def selector(service: Service, revision: str = "") -> dict[str, str]:
@@ -48,9 +56,9 @@ def pod_template(service: Service, name: str = "") -> Manifest:
         metadata["labels"][labels.COMPARISON] = service.revision
     if service.stamps:
         metadata["annotations"] = metadata.get("annotations", {}) | annotation(service.stamps)
-    for config, holder, field in config_references(template):
+    for config, holder, key in config_references(template):
         if config in service.config:
-            holder[field] = config_copy_name(service.name, service.revision, holder[field])
+            holder[key] = config_copy_name(service.name, service.revision, holder[key])
     if service.proxy and not name:
         add_proxy(template["spec"], service.proxy, service.policy)
     else:

@@ -37,6 +37,10 @@ def _reads_a_workload(entry: Entry) -> bool:
     """Also for a Service whose apiVersion, kind or `workloadRef` is misspelt."""
     spec = dig(entry.document.value, "spec")
     is_ours = entry.key.group == labels.GROUP
-    if is_ours and entry.key.kind == "Service" and not dig(spec, "template"):
+    if (
+        is_ours
+        and entry.key.kind == "Service"
+        and not (dig(spec, "template") or dig(spec, "roles"))
+    ):
         return True
     return (is_ours or entry.key.kind == "Service") and bool(dig(spec, "workloadRef"))

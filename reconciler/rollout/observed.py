@@ -26,6 +26,7 @@ class Pods:
     newest: float = 0  # when the youngest ready pod was made
     error_rate: float | None = None  # the share of their requests that they fail, if it is known
     starts: tuple[Start, ...] = ()  # one for each pod that its probes or its warm-up give time
+    roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
 
     @property
     def serving(self) -> int:

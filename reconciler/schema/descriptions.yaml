@@ -17,9 +17,15 @@ RestartDocument: {spec: Asks for new pods of the same code. `reconciler restart`
 DefaultsDocument: {spec: What every service of the repository starts from.}
 HelmChartDocument: {spec: One release of a chart that is in the repository.}
 
+Role:
+  template: The role's pod template. A change to any role's makes a new revision of all.
+  replicas: "How many pods the role has. May be 0. Default: 1."
+  ports: "The ports on which the revision's other roles call it. Default: those of its containers."
+  serves: "Whether the service's Services and routes lead to it. Default: if it declares their port."
 ServiceBody:
   template: The pod template. A change to it, or to the configuration that it names, rolls out.
   workloadRef: In place of template, a Deployment of the repository. It is read, and never applied.
+  roles: In place of template, parts that roll out as one revision and keep their ratio, by name.
   replicas: "How many pods. May be 0. Default: 1."
   autoscaling: In place of replicas, a size that follows the load.
   policy: "A RolloutPolicy of the repository, or progressive (the default), no-surge or blue-green."

@@ -37,8 +37,12 @@ def json_schema() -> Manifest:
         schema_generator=_AsWritten,
     )
     definitions = found["$defs"]
-    body = definitions["ServiceBody"]["properties"]
-    for field, name in (("template", f"{_POD}PodTemplateSpec"), ("overrides", "Policy")):
+    for model, field, name in (
+        ("ServiceBody", "template", f"{_POD}PodTemplateSpec"),
+        ("Role", "template", f"{_POD}PodTemplateSpec"),
+        ("ServiceBody", "overrides", "Policy"),
+    ):
+        body = definitions[model]["properties"]
         body[field] = {"allOf": [_ref(name)], "description": body[field]["description"]}
     definitions["RouteRef"]["properties"]["kind"] |= spellings.keyword(list(REF_KINDS))
     kinds = [

@@ -15,8 +15,9 @@ from reconciler.spec.load_source import PodMetrics
 from reconciler.spec.policy import After, Policy
 from reconciler.spec.proxy import Proxy
 from reconciler.spec.restarts import Stamp, Watched
+from reconciler.spec.roles import Roles, resized, size_of
 from reconciler.spec.schema import Model
-from reconciler.spec.service import Port, Route
+from reconciler.spec.service import Port, Role, Route
 from reconciler.spec.start_time import start_allowance
 from reconciler.workloads import WORKLOADS
 from reconciler.workloads.base import WorkloadKind
@@ -44,6 +45,7 @@ class Service(Model):
     revision: str
     template: Manifest  # of the pods that take requests, as its author wrote it
     workload: Manifest | None = None  # the rest of what `workloadRef` names, unless a Deployment
+    roles: dict[str, Role] = {}  # with them, `replicas` and `template` are those of one of them
     config: tuple[str, ...] = ()  # what rolls with it, as `ConfigMap/name` or `Secret/name`
     ports: tuple[Port, ...] = ()
     routes: tuple[Route, ...] = ()
@@ -95,7 +97,7 @@ class Service(Model):
 
     @property
     def pod_templates(self) -> dict[str, Manifest]:
-        return pod_templates(self.template, self.workload)
+        return pod_templates(self.template, self.workload, self.roles)
 
     @property
     def images(self) -> tuple[str, ...]:
@@ -132,12 +134,22 @@ class Service(Model):
         return Service.model_construct(**{**fields, **changes})
 
     def with_pods_of(self, other: "Service") -> "Service":
-        """With all that the pods of `other` are made of, but under its own size and policy."""
-        return self.but(**{field: getattr(other, field) for field in _OF_A_REVISION})
+        """With all that the pods of `other` are made of, but under its own size and policy.
+
+        A size that counts other roles, or the same in another ratio, cannot be kept.
+        """
+        pods = {field: getattr(other, field) for field in _OF_A_REVISION}
+        if roles := resized(other.roles, self.roles):
+            return self.but(**pods, roles=roles, replicas=size_of(roles), autoscaling=None)
+        return self.but(**pods, roles={}, replicas=(other if self.roles else self).replicas)
 
 
-def pod_templates(template: Manifest, workload: Manifest | None) -> dict[str, Manifest]:
+def pod_templates(
+    template: Manifest, workload: Manifest | None, roles: Roles
+) -> dict[str, Manifest]:
     """Every pod template of a revision, by name. A workload's main one has the name ""."""
+    if roles:
+        return {name: role.template for name, role in sorted(roles.items())}
     others = WORKLOADS[workload["kind"]].other_templates(workload) if workload else {}
     return {"": template, **others}
 

@@ -1,8 +1,10 @@
 """The Service document, as its author wrote it."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
 
 from reconciler.core.objects import Manifest, ObjectKey
 from reconciler.spec.adoption import AdoptOrFlag
@@ -28,7 +30,15 @@ from reconciler.spec.schema import FieldError, Metadata, Model, OurDocument
 from reconciler.workloads import READABLE
 
 MAX_ROUTES = 32
+MAX_ROLES = 8
 _MAX_PORT_NAME = 15  # of a container
+_ROLE_NAME = re.compile(r"[a-z]([-a-z0-9]{0,18}[a-z0-9])?")
+_NOT_WITH_ROLES = {
+    "replicas": "since each role has its own; move it there",
+    "autoscaling": "whose pods are kept in the ratio of their `replicas`; remove it",
+    "proxy": "since it would not stand between one role and another; remove it",
+    "adopt": "since only one workload can be taken over; adopt the main one with `template` first",
+}
 
 Replicas = Annotated[Whole, Field(ge=0, le=MAX_REPLICAS)]
 
@@ -116,6 +126,20 @@ class WorkloadRef(Model):
         return READABLE[self.kind].key(namespace, self.name)
 
 
+class Role(Model):
+    """One part of a revision. Once it is resolved, `ports` and `serves` are never None."""
+
+    replicas: Replicas = 1
+    template: Manifest
+    ports: Annotated[tuple[Port, ...], Field(max_length=100)] | None = None
+    serves: bool | None = None
+
+    @model_validator(mode="after")
+    def _ports_are_distinct(self) -> Self:
+        check_ports(self.ports or ())
+        return self
+
+
 class ServiceBody(WithArguments):
     replicas: Replicas | None = None
     autoscaling: Autoscaling | None = None
@@ -135,11 +159,23 @@ class ServiceBody(WithArguments):
     adopt: AdoptOrFlag = None
     template: Manifest | None = None
     workload_ref: WorkloadRef | None = None
+    roles: dict[str, Role] = Field(default={}, max_length=MAX_ROLES)
 
     @model_validator(mode="after")
     def _has_one_workload(self) -> Self:
-        if (self.template is None) == (self.workload_ref is None):
-            raise ValueError("needs exactly one of template and workloadRef")
+        if [self.template, self.workload_ref, self.roles or None].count(None) != 2:
+            raise ValueError("needs exactly one of template, workloadRef and roles")
+        return self
+
+    @model_validator(mode="after")
+    def _can_have_roles(self) -> Self:
+        for name in self.roles:
+            if not _ROLE_NAME.fullmatch(name):
+                advice = "use up to 20 lower-case letters, digits and dashes, a letter first"
+                raise FieldError(f"is no name for a role; {advice}", "roles", name)
+        for field, why in _NOT_WITH_ROLES.items() if self.roles else ():
+            if getattr(self, field) is not None:
+                raise FieldError(f"cannot go with roles, {why}", to_camel(field))
         return self
 
     @field_validator("overrides")

@@ -129,7 +129,7 @@ def test_a_wrong_field_is_explained_at_its_place(kind, spec, words):
         ("namespace: shop", "^namespace: [a]", "must be text"),
         ("namespace: shop", "labels: {^tier: 1}", "put it in quotes"),
         ("namespace: shop", "labels: {^reconciler.dev/revision: a}", "set by the controller"),
-        (f"spec: {{{TEMPLATE}}}", "^spec: {}", "exactly one of template and workloadRef"),
+        (f"spec: {{{TEMPLATE}}}", "^spec: {}", "exactly one of template, workloadRef and roles"),
     ],
 )
 def test_a_wrong_heading_is_explained_at_its_place(right, wrong, words):

@@ -14,7 +14,7 @@ from reconciler.spec.policy import After, Policy
 from reconciler.spec.proxy import Proxy
 from reconciler.spec.restarts import Watched
 from reconciler.spec.schema import added
-from reconciler.spec.service import Port, Route
+from reconciler.spec.service import Port, Role, Route
 
 
 class Stamp(Stored):
@@ -64,6 +64,7 @@ class Service(Stored):
     proxy: Proxy | None = added(None)
     monitored: tuple[str, ...] = added(())
     workload: Manifest | None = added(None)
+    roles: dict[str, Role] = added({})
 
 
 class Blame(Stored):

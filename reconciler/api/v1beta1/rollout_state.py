@@ -7,7 +7,7 @@ from reconciler.api.v1beta1.analysis import Run, Verdict
 from reconciler.api.v1beta1.status import FormerRevision, Status
 from reconciler.core.objects import Manifest
 from reconciler.spec.schema import added
-from reconciler.spec.service import Port, RouteRef
+from reconciler.spec.service import Port, Role, RouteRef
 
 
 class HeaderMirrorRouting(Stored):
@@ -106,6 +106,8 @@ class Progress(Stored):
 class Revision(Stored):
     template: Manifest
     ports: tuple[Port, ...] = ()
+    roles: dict[str, Role] = added({})
+    size: int = added(0)
 
 
 class Adoption(Stored):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.controller.pods.scraper import Scraper, ScrapeTarget
 from reconciler.core import labels
-from reconciler.core.names import is_variant
+from reconciler.core.names import is_variant, part_name
 from reconciler.core.objects import Manifest, digest
-from reconciler.core.ownership import revision_of
+from reconciler.core.ownership import part_of, revision_of, role_of
 from reconciler.core.text import counted
 from reconciler.draining import marks
 from reconciler.draining.activity import NO_METER, Meter, error_rate
@@ -24,6 +24,7 @@ from reconciler.kube.pods import is_terminating, pods_in
 from reconciler.render.entrance import selects_ours
 from reconciler.render.layout import Layout
 from reconciler.render.revision import Revision
+from reconciler.render.roles import by_role, parts
 from reconciler.rollout.budget import Budget
 from reconciler.spec.resolved import Service
 from reconciler.spec.scalars import format_duration
@@ -60,11 +61,18 @@ class Drains:
         now: float,
     ) -> None:
         self._scraper, self._memory, self._service, self._now = scraper, memory, service, now
-        self._revisions, self.record = revisions, record
+        self.record = record
+        # From here on a role counts as a revision of its own, under its `part_name`.
+        self._revisions = {
+            part_name(name, role): own
+            for name, revision in revisions.items()
+            for role, own in by_role(revision).items()
+        }
+        self._entrances = {k: part_name(k, role_of(x.template)) for k, x in revisions.items()}
         self._routers = max(service.policy.drain, router_delay)
         self._pods = {pod["metadata"]["name"]: pod for pod in pods_in(live)}
         self._variants = [name for name, x in self._pods.items() if is_variant(revision_of(x))]
-        self._replicas = {revision_of(x): x["spec"]["replicas"] for x in live if is_workload(x)}
+        self._replicas = {part_of(x): x["spec"]["replicas"] for x in live if is_workload(x)}
         services = {x["metadata"]["name"]: x["spec"]["selector"] for x in live if selects_ours(x)}
         # The revisions whose pods get no traffic without the label. None stands for all.
         self._asked = {x.get(labels.REVISION) for x in services.values() if labels.SERVING in x}
@@ -111,7 +119,7 @@ class Drains:
 
     def error_rate(self, revision: str) -> float | None:
         key, readers = self._service.key, self._scraper
-        activities = (readers.activity(key, name) for name in self._serving(revision))
+        activities = (readers.activity(key, name) for name in self._sampled(revision))
         return error_rate([each for each in activities if each])
 
     def awaits_variants(self, *, is_ending: bool, is_routed: bool) -> bool:
@@ -144,14 +152,16 @@ class Drains:
         may_stop = service.replicas and not Budget.of(service.policy, service.replicas).least_ready
         # Where no pod would be left to serve, a drain would only make the outage longer.
         stops_all = may_stop and not any(layout.replicas.values())
-        shrinking = {x for x, count in self._replicas.items() if layout.replicas.get(x, 0) < count}
+        sizes = {part.name: part for part in parts(service, layout)}
+        wanted_of = {**layout.replicas, **{name: part.wanted for name, part in sizes.items()}}
+        shrinking = {x for x, count in self._replicas.items() if wanted_of.get(x, 0) < count}
         memory.skips_drain &= bool(shrinking)
-        to_read = {x for name in sampled for x in list(self._serving(name))[:_MOST_SAMPLED]}
+        to_read = {x for name in sampled for x in self._sampled(name)[:_MOST_SAMPLED]}
         cut_off: dict[str, int] = {}
-        for name, revision in layout.revisions.items():
+        for name, part in sizes.items():
             is_skipped = stops_all or (memory.skips_drain and name in shrinking)
-            if revision.ports and not (is_variant(name) or is_skipped):
-                wanted = layout.replicas.get(name, 0)
+            if part.pods.ports and not (is_variant(name) or is_skipped):
+                wanted = part.wanted
                 replicas, limits = self._replicas.get(name, wanted), self._limits(name)
                 found = self._plans[name] = plan(
                     list(self._members(name)), replicas, wanted, limits, self._now
@@ -172,10 +182,10 @@ class Drains:
             if requests and is_overdue:
                 cut_off[name] = requests
         self.record = self.record.counting(cut_off, self._pods)
-        subjects = {name: self._subject(revision_of(self._pods[name])) for name in to_read}
+        subjects = {name: self._subject(part_of(self._pods[name])) for name in to_read}
         self._scraper.follow(self._service.key, subjects)
         self._is_reading = bool(to_read)
-        kept = {name: x.replicas - layout.replicas.get(name, 0) for name, x in self._plans.items()}
+        kept = {name: x.replicas - wanted_of[name] for name, x in self._plans.items()}
         return replace(layout, draining={name: count for name, count in kept.items() if count > 0})
 
     def edits(self) -> Iterator[tuple[str, marks.Edit]]:
@@ -227,6 +237,7 @@ class Drains:
 
     def method(self, revision: str) -> str:
         """What keeps the requests of a revision whole when one of its pods goes."""
+        revision = self._entrances.get(revision, revision)
         if self._has_proxy(revision):
             return "proxy"
         if (meter := self.record.meters.get(revision)) is None:
@@ -235,15 +246,19 @@ class Drains:
 
     # Its pods
 
+    def _sampled(self, revision: str) -> list[str]:
+        """Those whose answers are the revision's."""
+        return list(self._serving(self._entrances.get(revision, revision)))
+
     def _serving(self, revision: str) -> Iterator[str]:
         for name, pod in sorted(self._pods.items()):
             is_leaving = is_terminating(pod) or "withdrawn_at" in pod["summary"]
-            if revision_of(pod) == revision and pod["summary"]["ready"] and not is_leaving:
+            if part_of(pod) == revision and pod["summary"]["ready"] and not is_leaving:
                 yield name
 
     def _members(self, revision: str) -> Iterator[DrainPod]:
         for name, pod in self._pods.items():
-            if revision_of(pod) == revision and not is_terminating(pod):
+            if part_of(pod) == revision and not is_terminating(pod):
                 summary = pod["summary"]
                 yield DrainPod(
                     name,
@@ -260,7 +275,7 @@ class Drains:
         """Behind a proxy: each terminating pod, its requests, and whether its time is up."""
         longest = self._service.policy.lingers_for + self._service.policy.drain_timeout
         for name, pod in self._pods.items():
-            if is_terminating(pod) and self._has_proxy(revision_of(pod)):
+            if is_terminating(pod) and self._has_proxy(part_of(pod)):
                 activity = self._scraper.activity(self._service.key, name)
                 left = pod["summary"]["deleted_at"] + longest - self._now
                 requests = activity.in_flight if activity and not activity.problem else 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.core import labels
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, marked
-from reconciler.core.ownership import revision_of
+from reconciler.core.ownership import revision_of, takes_requests
 from reconciler.draining.marks import Edit
 from reconciler.kube import clock
 from reconciler.kube.errors import Conflict
@@ -44,7 +44,9 @@ def slices_for(
             has_slice=uid in with_slices,
         )
         for pod in pods_in(live)
-        if (summary := pod["summary"])["ready"] and "withdrawn_at" not in summary
+        if (summary := pod["summary"])["ready"]
+        and "withdrawn_at" not in summary
+        and takes_requests(pod)
     ]
     return list(endpoint_slices(service, layout, pods, is_routed=is_routed))
 

@@ -15,6 +15,7 @@ from reconciler.kube.errors import Refused
 from reconciler.kube.pods import trim_pod
 from reconciler.render.manifests import freeze
 from reconciler.render.revision import selector
+from reconciler.render.roles import Part
 from reconciler.rollout.observed import Observed
 from reconciler.spec.resolved import Service
 from reconciler.workloads import WORKLOADS
@@ -74,11 +75,12 @@ class Adopted:
             if is_active(pod):
                 await self._edit(pod, self._enlisted(pod))
 
-    async def resize(self, wanted: int, draining: int) -> None:
-        cluster, replicas = self.cluster, self.workload["spec"]["replicas"]
+    async def resize(self, part: Part, draining: int) -> None:
+        cluster, replicas, wanted = self.cluster, self.workload["spec"]["replicas"], part.wanted
         if wanted != replicas and (rival := await rival_of(cluster, self.workload)):
             raise Refused(rival, _LOCKED)
         resized = marks.resized(self.workload, wanted + draining, wanted)
+        resized = marked(resized, {}, {labels.SHARE: part.annotations.get(labels.SHARE)})
         self.workload = await cluster.applier.edit(self.workload, resized)
 
     def _enlisted(self, pod: Manifest) -> Manifest:

@@ -35,6 +35,7 @@ from reconciler.kube.errors import Refused
 from reconciler.render import attached
 from reconciler.render.manifests import workloads
 from reconciler.render.revision import config_copies
+from reconciler.render.roles import parts
 from reconciler.repository.repository import Repository
 from reconciler.rollout.deadline import REPORT_TROUBLE_AFTER
 from reconciler.routers.common import status
@@ -192,7 +193,8 @@ async def _write_workloads(
             revision, planned = adopted.revision, pods
             # If it may not shrink, a pod that left its Services would stay out of them for good.
             pods = pods._replace(edits=[x for x in pods.edits if x[1] is not marks.withdrawn])
-            await adopted.resize(layout.replicas[revision], layout.draining.get(revision, 0))
+            part = next(x for x in parts(service, layout) if x.revision == revision)
+            await adopted.resize(part, layout.draining.get(revision, 0))
             pods = planned
     await _write_pods(writes, inputs.start.memory.drains, service.key, pods)
     return [*wanted, *kept]

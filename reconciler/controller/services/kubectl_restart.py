@@ -10,7 +10,7 @@ from reconciler.adoption.record import annotation
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.core import labels
 from reconciler.core.objects import Manifest, dig, marked
-from reconciler.core.ownership import revision_of
+from reconciler.core.ownership import part_of
 from reconciler.kube.pods import is_terminating, pods_in
 
 
@@ -26,7 +26,7 @@ def requests_in(live: list[Manifest]) -> Iterator[RestartRequest]:
         at = dig(each, "spec", "template", "metadata", "annotations", labels.KUBECTL_RESTART)
         is_rolling = dig(each, "spec", "strategy", "type") == "RollingUpdate"
         if at and is_rolling and not annotation(each, labels.ADOPTED):
-            own = (x for x in pods_in(live) if revision_of(x) == revision_of(each))
+            own = (x for x in pods_in(live) if part_of(x) == part_of(each))
             times = [x["summary"].get("restart") for x in own if not is_terminating(x)]
             if times.count(at) <= 1 and (older := [time for time in times if time != at]):
                 yield RestartRequest(each, at, older[0])

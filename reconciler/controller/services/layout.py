@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from reconciler.api.v1beta1.workload_share import share_of
 from reconciler.core import labels
 from reconciler.core.names import is_baseline, is_variant
 from reconciler.core.objects import Manifest, dig
-from reconciler.core.ownership import revision_of
+from reconciler.core.ownership import revision_of, role_of, takes_requests
 from reconciler.render import copies
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import freeze
 from reconciler.render.revision import Revision
+from reconciler.render.roles import with_templates
 from reconciler.rollout.checks import current_level
 from reconciler.rollout.experiments import wanted_experiment
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Progress
+from reconciler.rollout.ratio import still_called
 from reconciler.rollout.step import Scale
 from reconciler.spec.resolved import Service
-from reconciler.spec.service import Port
+from reconciler.spec.service import Port, Role
 from reconciler.workloads import is_workload
 
 _PORT_FIELDS = ("name", "port", "targetPort", "protocol", "appProtocol")
@@ -28,10 +31,36 @@ def running_revisions(live: list[Manifest], stored: Mapping[str, Revision]) -> d
     found = dict(stored)
     for workload in live:
         if is_workload(workload) and (name := revision_of(workload)) not in found:
-            services = (x for x in live if x["kind"] == "Service" and revision_of(x) == name)
-            ports = tuple(port for service in services for port in ports_of(service))
-            found[name] = Revision(workload["spec"]["template"], ports)
+            own = [each for each in live if revision_of(each) == name]
+            if revision := _read_back(workload, own):
+                found[name] = revision
     return found
+
+
+def _read_back(workload: Manifest, own: list[Manifest]) -> Revision | None:
+    """None if the workload of one of its roles is gone."""
+
+    def ports(role: str) -> tuple[Port, ...]:
+        services = (x for x in own if x["kind"] == "Service" and role_of(x) == role)
+        return tuple(port for service in services for port in ports_of(service))
+
+    workloads = list(filter(is_workload, own))
+    counts = share.counts if (share := share_of(workloads)) else {}
+    revision = Revision(workload["spec"]["template"], ports(""), size=counts.get("", 0))
+    if not role_of(workload):
+        return revision
+    roles = {
+        role_of(each): Role.model_construct(
+            replicas=counts.get(role_of(each), each["spec"]["replicas"]),
+            template=each["spec"]["template"],
+            ports=ports(role_of(each)),
+            serves=takes_requests(each["spec"]["template"]),
+        )
+        for each in workloads
+    }
+    if any(count and name not in roles for name, count in counts.items()):
+        return None
+    return with_templates(revision, roles, {name: x.template for name, x in roles.items()})
 
 
 def ports_of(service: Manifest) -> tuple[Port, ...]:
@@ -82,6 +111,11 @@ def layout_of(
         progress.stable,
         progress.header_mirror,
         candidate=progress.revision if progress.under_way else "",
+        still_called={
+            name: still_called(observed[name].roles, [k for k, x in own.items() if x.serves])
+            for name, revision in revisions.items()
+            if (own := revision.roles)
+        },
     )
 
 

@@ -20,7 +20,7 @@ from reconciler.controller.routes import readiness
 from reconciler.controller.routes.gateways import why_no_header_or_mirror
 from reconciler.controller.routes.handover import advance_handover
 from reconciler.controller.service_rollout import Succession
-from reconciler.controller.services import restarts
+from reconciler.controller.services import restarts, roles
 from reconciler.controller.services.analyses import (
     analysis_requests,
     judged_error_rate,
@@ -129,6 +129,7 @@ class Observer:
             revisions[start.recovered.stable] = start.recovered.rebuilt
 
         observed = await self._workloads(start, live, apply_result, now)
+        revisions = roles.at_todays_sizes(service, revisions, observed)
         intent = self._intents.of(start, problem)
         size = stored_size(rollout := cluster.rollout(service.key), service, observed)
         progress = progress_of(
@@ -160,6 +161,7 @@ class Observer:
 
         delay = await readiness.router_delay(cluster, service)
         observed, min_ready_in = without_young_pods(observed, service, progress, live, delay, now)
+        observed = roles.in_replicas(service, revisions, progress.stable, observed, live)
         if obstacle := await why_no_header_or_mirror(cluster, service, progress):
             observed = replace(observed, refusal=obstacle, terminal=True)
         inputs = ReconcileInputs(

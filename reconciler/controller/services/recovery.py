@@ -1,6 +1,6 @@
 """Makes the stable revision again from Git, when the cluster has lost what it was made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.services.layout import candidates, running_revisions
@@ -115,4 +115,5 @@ class Recovery:
         service = declared.service.with_pods_of(then.service)
         service = service.but(revision=revision, stamps=then.service.stamps)
         memory.copies[revision] = config_copies(service, then.config_content)
-        return freeze(service)
+        keeps_its_size = declared.service.roles and not service.roles
+        return replace(freeze(service), size=service.replicas if keeps_its_size else 0)

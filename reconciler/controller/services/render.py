@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reconciler.controller.pods.writes import PodWrites, slices_for
 from reconciler.controller.services.observe import ReconcileInputs
+from reconciler.controller.services.roles import readiness_by_role
 from reconciler.render.layout import Layout
 from reconciler.rollout.attempt import Decision
 from reconciler.rollout.checks import evidence
@@ -34,7 +35,8 @@ def render(inputs: ReconcileInputs, decision: Decision) -> Move:
     else:
         layout = drains.plan(layout, retiring_revisions(decision.progress))
     so_far = (evidence(*each) for each in inputs.intent.verdicts.items() if each[1].message)
-    details = [decision.detail, drains.detail, *so_far, inputs.sizing.trouble]
+    by_role = readiness_by_role(inputs.observed, decision.progress.revision)
+    details = [decision.detail, by_role, drains.detail, *so_far, inputs.sizing.trouble]
     is_routed = not inputs.observed.unrouted and layout.weights == inputs.progress.routed_weights
     slices = slices_for(inputs.service, layout, inputs.live, is_routed=is_routed)
     pods = PodWrites(list(drains.edits()), slices)

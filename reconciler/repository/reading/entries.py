@@ -186,7 +186,7 @@ def _with_settings(config: Entry) -> Entry:
 
 
 def _is_meant_as_ours(value: Manifest) -> bool:
-    has_workload = dig(value, "spec", "template") or dig(value, "spec", "workloadRef")
+    has_workload = any(dig(value, "spec", each) for each in ("template", "workloadRef", "roles"))
     return value["kind"] == "Service" and bool(has_workload)
 
 

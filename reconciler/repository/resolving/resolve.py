@@ -11,11 +11,13 @@ from reconciler.declarations.entry import Entry, Find
 from reconciler.declarations.lookup import built_in_policies, policy_key, route_key
 from reconciler.declarations.service import Declared
 from reconciler.render import manifests
+from reconciler.render.roles import parts
 from reconciler.repository.networking import check_networking
 from reconciler.repository.resolving.hooks import checked_hooks
 from reconciler.repository.resolving.other_services import other_services, with_namespace
 from reconciler.repository.resolving.overrides import PolicyOverrides
 from reconciler.repository.resolving.proxy import resolve_proxy
+from reconciler.repository.resolving.roles import resolve_roles
 from reconciler.repository.resolving.scaling import resolve_autoscaling, scaling_sources
 from reconciler.repository.resolving.stages import check_stages, policy_analyses
 from reconciler.repository.workload_settings import paced_as, seconds
@@ -31,6 +33,7 @@ from reconciler.spec.reloader import reloaded_on
 from reconciler.spec.resolved import Service, pod_templates
 from reconciler.spec.restarts import MAX_WATCHED, Watched
 from reconciler.spec.revision import config_references, revision_hash
+from reconciler.spec.roles import hashed, main_template, size_of
 from reconciler.spec.scalars import MAX_REPLICAS, suggest
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import ServiceBody, ServiceDocument
@@ -52,9 +55,10 @@ def resolve(
         raise _invalid(entry, ("spec", "policy"), f"no policy is called {body.policy!r}; {advice}")
 
     workload = _workload(entry, find)
-    template = _template(workload)
+    roles = resolve_roles(entry)
+    template = main_template(roles) if roles else _template(workload)
     settings = _kind(workload).settings(workload.document.value)
-    pods = pod_templates(template, settings)
+    pods = pod_templates(template, settings, roles)
     config = _config(pods, namespace, find)
     tailoring = PolicyOverrides(entry, policy, find)
     tailored, shared = tailoring.policy(), policy.model_as(PolicyDocument).spec
@@ -81,9 +85,14 @@ def resolve(
         labels=entry.model_as(ServiceDocument).metadata.labels,
         replicas=autoscaling.assumed if autoscaling else _replicas(body, workload),
         autoscaling=autoscaling,
-        revision=revision_hash(template, {name: x.content for name, x in config.items()}, proxy),
+        revision=revision_hash(
+            {"roles": hashed(roles)} if roles else template,
+            {name: x.content for name, x in config.items()},
+            proxy,
+        ),
         template=template,
         workload=settings,
+        roles=roles,
         config=tuple(sorted(config)),
         ports=tuple(
             port.model_copy(update={"node_port": None}) if port.node_port else port
@@ -128,8 +137,8 @@ def _rendered(service: Service) -> tuple[frozenset[ObjectKey], frozenset[Claim]]
     """Tries the repository's own templates mid-rollout too, when it would be too late to fail."""
     settled = manifests.settled_layout(service)  # which has tried its Deployment once
     traffic = manifests.traffic_objects(service, settled)
-    name = revision_name(service.name, service.revision)
-    keys = [service.kind.key(service.namespace, name), *map(ObjectKey.of, traffic)]
+    names = (revision_name(service.name, each.name) for each in parts(service, settled))
+    keys = [*(service.kind.key(service.namespace, x) for x in names), *map(ObjectKey.of, traffic)]
     for count in (1, 2) if service.templates else ():
         midway = manifests.midway_layout(service, _TRIAL_REVISIONS[:count])
         keys += map(ObjectKey.of, manifests.all_objects(service, midway))
@@ -204,6 +213,8 @@ def _kind(workload: Entry) -> WorkloadKind:
 
 
 def _replicas(body: ServiceBody, workload: Entry) -> int:
+    if body.roles:
+        return size_of(body.roles)
     if body.replicas is not None:
         return body.replicas
     text = str(dig(workload.document.value, "spec", "replicas", default=1))

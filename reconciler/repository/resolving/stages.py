@@ -71,5 +71,7 @@ def _unroutable(service: Service) -> Iterator[tuple[int, str]]:
         if reason := cannot_route(service, header=bool(stage.header), mirror=bool(stage.mirror)):
             yield index, reason
         templates = stage.experiment.templates if stage.experiment else ()
+        if templates and service.roles:
+            yield index, "an experiment copies one pod template, and the service has roles"
         if not service.routes and any(each.weight for each in templates):
             yield index, "an experiment's weight needs a route, and the service has none"

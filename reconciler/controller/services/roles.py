@@ -1,0 +1,66 @@
+"""Reads the pods of a service's roles as replicas of the size that Git asks for today."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from reconciler.api.v1beta1.workload_share import share_of
+from reconciler.core.objects import Manifest
+from reconciler.core.ownership import revision_of
+from reconciler.render.manifests import freeze
+from reconciler.render.revision import Revision
+from reconciler.rollout.observed import Observed
+from reconciler.rollout.ratio import Ratio
+from reconciler.spec.resolved import Service
+from reconciler.spec.roles import resized
+from reconciler.workloads import is_workload
+
+
+def at_todays_sizes(
+    service: Service, revisions: Mapping[str, Revision], observed: Observed
+) -> dict[str, Revision]:
+    """An older revision keeps its own counts where today's are not for the same roles and ratio."""
+    found = {}
+    for name, revision in revisions.items():
+        if name == service.revision and service.roles:
+            is_whole = revision.roles.keys() == service.roles.keys()
+            known = revision.roles if is_whole else {**freeze(service).roles, **revision.roles}
+            roles = {
+                role: x.model_copy(update={"template": known[role].template})
+                for role, x in service.roles.items()
+            }
+            revision = replace(revision, roles=roles)
+        elif revision.roles:
+            revision = replace(revision, roles=resized(revision.roles, service.roles))
+        elif not service.roles:
+            revision = replace(revision, size=0) if revision.size else revision
+        elif not revision.size:  # Git has just gone from `template` to `roles`
+            plain = sum(pods.wanted for pods in observed.revisions.values() if not pods.roles)
+            revision = replace(revision, size=max(1, plain))
+        found[name] = revision
+    return found
+
+
+def in_replicas(
+    service: Service,
+    revisions: Mapping[str, Revision],
+    stable: str,
+    observed: Observed,
+    live: list[Manifest],
+) -> Observed:
+    for name, pods in observed.revisions.items():
+        if name in revisions and (counts := revisions[name].counts):
+            ratio = Ratio(counts, service.replicas, stable in ("", name))
+            roles = pods.roles or {"": pods}
+            share = share_of([x for x in live if is_workload(x) and revision_of(x) == name])
+            wanted = share.replicas if share and share.of == ratio.size else ratio.replicas(roles)
+            observed = observed.with_pods(name, ratio.folded(roles, wanted))
+    return observed
+
+
+def readiness_by_role(observed: Observed, revision: str) -> str:
+    """Says which role a rollout is waiting for."""
+    roles = observed[revision].roles
+    if all(pods.serving == pods.wanted for pods in roles.values()):
+        return ""
+    counts = (f"{name} {x.serving} of {x.wanted}" for name, x in roles.items() if name)
+    return (text := ", ".join(counts)) and f"ready: {text}"

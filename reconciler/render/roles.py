@@ -1,0 +1,80 @@
+"""What a revision's roles add to its objects: a workload and a Service for each.
+
+A role's pods find the other roles through environment variables, which name the Services of their
+own revision. So no pod calls another revision's, whatever share of the traffic each has.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.api.v1beta1.workload_share import WorkloadShare
+from reconciler.core import labels
+from reconciler.core.names import part_name, revision_name
+from reconciler.core.objects import Manifest, marked
+from reconciler.render.layout import Layout
+from reconciler.render.revision import Revision
+from reconciler.rollout.ratio import Ratio
+from reconciler.spec.resolved import Service, containers
+from reconciler.spec.roles import Roles, main_template
+
+_PREFIX = "RECONCILER"
+
+
+class Part(NamedTuple):
+    """One workload of a revision. Without roles, it is the only one."""
+
+    revision: str
+    role: str
+    pods: Revision  # its own template, and the ports that its pods are called on
+    wanted: int
+    annotations: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        return part_name(self.revision, self.role)
+
+
+def parts(service: Service, layout: Layout) -> Iterator[Part]:
+    for name, revision in layout.revisions.items():
+        replicas = layout.replicas.get(name, 0)
+        if not (counts := revision.counts):
+            yield Part(name, "", revision, replicas, {})
+            continue
+        size, is_stable = service.replicas, layout.stable in ("", name)
+        pods = Ratio(counts, size, is_stable).pods(replicas, layout.still_called.get(name, ()))
+        share = WorkloadShare(replicas=replicas, of=size, counts=counts, rounds_up=is_stable)
+        for role, own in by_role(revision).items():
+            yield Part(name, role, own, pods[role], share.annotation)
+
+
+def by_role(revision: Revision) -> dict[str, Revision]:
+    return {
+        name: Revision(role.template, (revision.ports if role.serves else ()) + (role.ports or ()))
+        for name, role in sorted(revision.roles.items())
+    } or {"": revision}
+
+
+def wired(template: Manifest, revision: str, role: str, roles: Roles) -> Manifest:
+    """With the role's labels and variables. Those come first, so that `$(NAME)` can use them."""
+    service = template["metadata"]["labels"][labels.SERVICE]
+    ours = {f"{_PREFIX}_REVISION": revision, f"{_PREFIX}_ROLE": role}
+    for name, each in sorted(roles.items()):
+        if each.ports:
+            variable = f"{_PREFIX}_{name.upper().replace('-', '_')}"
+            ours[f"{variable}_HOST"] = revision_name(service, part_name(revision, name))
+            ours[f"{variable}_PORT"] = str(each.ports[0].port)
+    spec = dict(template["spec"])
+    for field in {"containers", "initContainers"} & spec.keys():
+        spec[field] = list(map(dict, spec[field]))
+    for container in containers({"spec": spec}):
+        theirs = [each for each in container.get("env", []) if each["name"] not in ours]
+        container["env"] = [*({"name": k, "value": v} for k, v in ours.items()), *theirs]
+    marks = {labels.REVISION: revision, labels.ROLE: role}
+    serves = {labels.SERVES: "true" if roles[role].serves else None}
+    return marked(template, marks | serves, {}) | {"spec": spec}
+
+
+def with_templates(revision: Revision, roles: Roles, templates: Mapping[str, Manifest]) -> Revision:
+    own = {name: x.model_copy(update={"template": templates[name]}) for name, x in roles.items()}
+    return replace(revision, template=main_template(own), roles=own)
