@@ -24,6 +24,12 @@ def masked(text: str, secrets: Iterable[str]) -> str:
     return "".join(MASK if hide else "".join(c for _, c in each) for hide, each in stretches)
 
 
+def may_quote(text: str, secret: str) -> bool:
+    """A quick test for a short text, where most of many long secrets have no part in it."""
+    pieces = (text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1))
+    return secret in text or any(piece in secret for piece in pieces)
+
+
 def _folded(text: str) -> str:
     """In lower case, as hosts and escapes may come back, and of the same length."""
     return "".join(c.lower()[0] for c in text)

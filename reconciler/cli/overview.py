@@ -8,10 +8,13 @@ from reconciler.core.objects import ServiceKey
 from reconciler.rollout.progress import Phase
 from reconciler.status.commits import Where
 from reconciler.status.experiments import ExperimentAddress, ExperimentStatus
+from reconciler.status.objects import ObjectAddress, ObjectStatus, is_named
 from reconciler.status.record import Address, Status
 from reconciler.status.snapshot import StatusSnapshot
 
 COLUMNS = ("cluster", "service", "phase", "revision", "stable", "stage", "traffic")
+OBJECT_COLUMNS = ("cluster", "kind", "object", "phase", "message")
+AnyStatus = Status | ExperimentStatus | ObjectStatus
 _WORST_FIRST = (
     Phase.FAILED,
     Phase.DEGRADED,
@@ -32,7 +35,10 @@ class Overview:
     key: ServiceKey | None
 
     def shows(self, where: Where) -> bool:
-        return self.cluster in (None, where.cluster) and self.key in (None, _key_of(where))
+        is_asked = self.key in (None, _key_of(where))
+        if self.key and isinstance(where, ObjectAddress):
+            is_asked = is_named(where.key, self.key)
+        return self.cluster in (None, where.cluster) and is_asked
 
     @cached_property
     def services(self) -> dict[Address, Status]:
@@ -49,30 +55,36 @@ class Overview:
         return {each: status for each in shown if (status := self.snapshot.experiment(each))}
 
     @cached_property
+    def objects(self) -> dict[ObjectAddress, ObjectStatus]:
+        """Worst first."""
+        shown = filter(self.shows, self.snapshot.plain_objects())
+        found = [(each, status) for each in shown if (status := self.snapshot.plain_object(each))]
+        return dict(sorted(found, key=lambda each: _WORST_FIRST.index(each[1].phase)))
+
+    @cached_property
     def damaged(self) -> list[Where]:
-        every: list[Where] = [*self.snapshot.addresses(), *self.snapshot.experiments()]
-        sound = self.services.keys() | self.experiments.keys()
+        snapshot = self.snapshot
+        every: list[Where] = [
+            *snapshot.addresses(),
+            *snapshot.experiments(),
+            *snapshot.plain_objects(),
+        ]
+        sound = self.services.keys() | self.experiments.keys() | self.objects.keys()
         return [each for each in every if each not in sound and self.shows(each)]
 
     @property
     def is_empty(self) -> bool:
-        return not (self.services or self.experiments or self.damaged)
+        return not (self.services or self.experiments or self.objects or self.damaged)
 
     @cached_property
     def problems(self) -> list[str]:
         damaged = (f"{each.path}: cannot be read" for each in self.damaged)
         return [*self.snapshot.problems(self.cluster), *damaged]
 
-    def changes_since(
-        self, snapshot: StatusSnapshot
-    ) -> Iterator[tuple[Where, Status | ExperimentStatus | None]]:
+    def changes_since(self, snapshot: StatusSnapshot) -> Iterator[tuple[Where, AnyStatus | None]]:
         """None for what is gone."""
         for each in sorted(filter(self.shows, self.snapshot.changed_since(snapshot)), key=str):
-            found = (
-                self.snapshot.status(each)
-                if isinstance(each, Address)
-                else self.snapshot.experiment(each)
-            )
+            found = self.snapshot.record(each)
             if found or each.path not in self.snapshot.files:
                 yield each, found
 
@@ -83,9 +95,15 @@ def cells(address: Address, status: Status) -> tuple[str, ...]:
     return (*map(str, address), status.phase, *revisions, stage, f"{status.traffic}%")
 
 
-def as_json(where: Where, status: Status | ExperimentStatus | None) -> dict[str, object]:
+def object_cells(address: ObjectAddress, status: ObjectStatus) -> tuple[str, ...]:
+    name = str(_key_of(address)).removeprefix("/")
+    return address.cluster, address.key.kind, name, status.phase, status.message
+
+
+def as_json(where: Where, status: AnyStatus | None) -> dict[str, object]:
     fields = status.model_dump(mode="json") if status else {"phase": "Removed"}
-    return {"cluster": where.cluster, **_key_of(where)._asdict(), **fields}
+    key = where.key if isinstance(where, ObjectAddress) else _key_of(where)
+    return {"cluster": where.cluster, **key._asdict(), **fields}
 
 
 def _key_of(where: Where) -> ServiceKey:

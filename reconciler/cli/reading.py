@@ -8,11 +8,12 @@ import typer
 from reconciler.cli import options
 from reconciler.cli.options import GitOptions, OutputFormat, with_groups
 from reconciler.cli.output import complain, print_json, print_table, say
-from reconciler.cli.overview import COLUMNS, Overview, as_json, cells
+from reconciler.cli.overview import COLUMNS, OBJECT_COLUMNS, Overview, as_json, cells, object_cells
 from reconciler.core.errors import BadInput
 from reconciler.core.objects import ServiceKey
 from reconciler.git.clone import Clone
 from reconciler.spec.scalars import format_duration, suggest
+from reconciler.status.objects import is_named, is_workload_key, plain_advice
 from reconciler.status.record import BRANCH, Address, Status
 from reconciler.status.releases import releases
 from reconciler.status.snapshot import StatusSnapshot
@@ -34,6 +35,9 @@ def find(snapshot: StatusSnapshot, key: ServiceKey, cluster: str | None) -> tupl
         raise BadInput(f"{address.path} on {BRANCH} is damaged; revert the commit that did it")
     if clusters:
         raise BadInput(f"{key} has no status in {address.cluster}, only in {', '.join(clusters)}")
+    plain = (x for x in snapshot.plain_objects() if cluster in (None, x.cluster))
+    if named := [each.key for each in plain if is_named(each.key, key)]:
+        raise BadInput(plain_advice(max(named, key=is_workload_key)))
     known = {str(each.service) for each in snapshot.addresses()}
     advice = suggest(str(key), known) if known else "`reconciler run` has not written any yet"
     raise BadInput(f"no service {key} is on {BRANCH}; {advice}")
@@ -50,7 +54,7 @@ def status(
     interval: Annotated[float, options.seconds("How often --watch fetches.")] = "2s",  # type: ignore[assignment]
     output: options.Output = OutputFormat.TABLE,
 ) -> None:
-    """Show where each service and experiment stands, worst first."""
+    """Show where each service, experiment and plain object stands, worst first."""
     key, clone = options.service_key(service) if service else None, git.status_clone()
     overview = Overview(fetch_snapshot(clone), cluster, key)
     if key and overview.is_empty:
@@ -67,7 +71,9 @@ def status(
     elif output == OutputFormat.JSON:
         services = [as_json(*each) for each in overview.services.items()]
         runs = [as_json(*each) for each in overview.experiments.items()]
-        print_json({"services": services, "experiments": runs, "problems": overview.problems})
+        objects = [as_json(*each) for each in overview.objects.items()]
+        found = {"services": services, "experiments": runs, "objects": objects}
+        print_json(found | {"problems": overview.problems})
     else:
         _print_overview(overview)
 
@@ -84,6 +90,10 @@ def _print_overview(overview: Overview) -> None:
     if overview.experiments:
         rows = ((a.cluster, a.name, x.phase, x.message) for a, x in overview.experiments.items())
         print_table(("cluster", "experiment", "phase", "message"), rows)
+    if overview.objects:
+        if overview.services or overview.experiments:
+            say()
+        print_table(OBJECT_COLUMNS, (object_cells(*each) for each in overview.objects.items()))
     complain(*overview.problems)
 
 

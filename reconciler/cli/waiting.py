@@ -14,12 +14,14 @@ from reconciler.cli.options import GitOptions, OutputFormat, with_groups
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.polling import Poller
 from reconciler.commands.desired import DesiredStates
+from reconciler.commands.object_outcomes import ObjectOutcomes
 from reconciler.commands.outcome import CommitOutcome, CommitQuery, CommitResult, outcome
 from reconciler.core.errors import BadInput
 from reconciler.core.objects import ServiceKey
 from reconciler.repository.reading.parse_cache import ParseCache
 from reconciler.rollout.starts import allowance_in
 from reconciler.spec.scalars import format_duration
+from reconciler.status.objects import is_named
 from reconciler.status.record import BRANCH, Address, Status
 from reconciler.status.snapshot import StatusSnapshot
 
@@ -42,6 +44,9 @@ class Awaited:
     cluster: options.AnyCluster = None
     branch: options.Branch = None
     path: options.Folder = None
+    objects: Annotated[
+        bool, typer.Option(help="Also wait for the plain objects that the commit changed.")
+    ] = True
 
 
 @with_groups
@@ -60,7 +65,7 @@ def wait(
     interval: options.Interval = "2s",  # type: ignore[assignment]
     output: options.Output = OutputFormat.TABLE,
 ) -> None:
-    """Wait until a commit is Healthy for a service, or cannot become so."""
+    """Wait until a commit is Healthy for a service or a plain object, or cannot become so."""
     allowed = _TIMEOUT if timeout is None else timeout
     deadline = time.monotonic() + allowed
     request = _OutcomeReader(awaited, git)
@@ -145,26 +150,55 @@ class _OutcomeReader:
                 "it first, or after a squash or a rebase give the commit that the merge made"
             )
         self.commit, reported = commit.id, list(snapshot.problems(address.cluster))
-        facts = (address, root, tip.id, snapshot.read(address.path), reported)
+        facts = (
+            address,
+            root,
+            tip.id,
+            snapshot.read(address.path),
+            reported,
+            self._objects_seen(address),
+        )
         if not (self._last and self._last[0] == facts):
             fresh = DesiredStates(source, root, address, self._parse_cache)
             states = self._states.setdefault((address.cluster, root), fresh)
             query = CommitQuery(states, commit.id, tip.id, reported)
-            self._last = facts, outcome(query, snapshot.status(address), self._earlier(address))
+            self._last = facts, self._outcome(query, address)
         return self._last[1]
 
+    def _outcome(self, query: CommitQuery, address: Address) -> CommitOutcome:
+        objects = ObjectOutcomes(
+            query, address.cluster, self._snapshot, self._earlier_at, self._awaited.objects
+        )
+        if objects.named:
+            return objects.after(None)
+        found = outcome(query, self._snapshot.status(address), self._earlier(address))
+        goes_on = self._awaited.objects and found.result == CommitResult.HEALTHY
+        return objects.after(found) if goes_on else found
+
+    def _objects_seen(self, address: Address) -> list[bytes | None]:
+        own = (x for x in self._snapshot.plain_objects() if x.cluster == address.cluster)
+        return [self._snapshot.read(each.path) for each in own]
+
     def _earlier(self, address: Address) -> Iterator[Status | None]:
-        statuses, tip = self._statuses, self._snapshot.tip
-        for commit in islice(statuses.log(tip, address.path), 1, None) if tip else ():
-            content = statuses.read(commit.id, address.path)
+        for content in self._earlier_at(address.path):
             if (status := Status.decode(content)) or content is None:
                 yield status
+
+    def _earlier_at(self, path: str) -> Iterator[bytes | None]:
+        statuses, tip = self._statuses, self._snapshot.tip
+        for commit in islice(statuses.log(tip, path), 1, None) if tip else ():
+            yield statuses.read(commit.id, path)
 
 
 def _cluster_of(snapshot: StatusSnapshot, key: ServiceKey) -> str:
     """For a service that has no status yet, any cluster may be the one."""
-    addresses = list(snapshot.addresses())
-    clusters = {a.cluster for a in addresses if a.service == key} or {a.cluster for a in addresses}
+    addresses, objects = list(snapshot.addresses()), list(snapshot.plain_objects())
+    clusters = (
+        {a.cluster for a in addresses if a.service == key}
+        or {a.cluster for a in objects if is_named(a.key, key)}
+        or {a.cluster for a in addresses}
+        or {a.cluster for a in objects}
+    )
     if len(clusters) > 1 and "default" not in clusters:
         raise BadInput(f"choose one of {', '.join(sorted(clusters))} with --cluster")
     return clusters.pop() if len(clusters) == 1 else "default"
@@ -174,7 +208,12 @@ def _places(snapshot: StatusSnapshot, address: Address) -> set[tuple[str, str]]:
     """The branch and path that its controller reads; without a status, those of all there."""
     if status := snapshot.status(address):
         return {(status.branch, status.path)}
+    services = [each for each in snapshot.addresses() if each.cluster == address.cluster]
+    objects = [each for each in snapshot.plain_objects() if each.cluster == address.cluster]
+    named = [each for each in objects if is_named(each.key, address.service)]
     others = (
-        snapshot.status(each) for each in snapshot.addresses() if each.cluster == address.cluster
+        map(snapshot.status, services)
+        if services and not named
+        else map(snapshot.plain_object, named or objects)
     )
     return {(each.branch, each.path) for each in others if each}

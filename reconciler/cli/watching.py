@@ -15,13 +15,12 @@ from rich.text import Text
 
 from reconciler.cli.options import OutputFormat
 from reconciler.cli.output import STYLES, complain, say, table_lines
-from reconciler.cli.overview import COLUMNS, Overview, as_json, cells
+from reconciler.cli.overview import COLUMNS, AnyStatus, Overview, as_json, cells
 from reconciler.cli.polling import Poller
 from reconciler.core.text import one_line
 from reconciler.git.clone import Clone, Commit
 from reconciler.rollout.progress import Phase
-from reconciler.status.commits import Where
-from reconciler.status.experiments import ExperimentStatus
+from reconciler.status.commits import Where, name_of
 from reconciler.status.record import BRANCH, Address, Status
 
 _MOST_COMMITS = 1000  # of more at once, the earlier ones are told as one
@@ -71,6 +70,8 @@ def _in_lines(clone: Clone, overview: Overview, interval: float, output: OutputF
         _print_change(*service, output)
     for experiment in overview.experiments.items():
         _print_change(*experiment, output)
+    for plain in overview.objects.items():
+        _print_change(*plain, output)
     complain(*overview.problems)
     for _ in Poller(poll, interval).until():
         sys.stdout.flush()
@@ -85,20 +86,17 @@ def _commits_since(clone: Clone, known: str) -> Sequence[Commit | None]:
     return list(islice(summary, _MOST_COMMITS))[::-1]
 
 
-def _print_change(
-    where: Where, status: Status | ExperimentStatus | None, output: OutputFormat
-) -> None:
-    kind = "service" if isinstance(where, Address) else "experiment"
+def _print_change(where: Where, status: AnyStatus | None, output: OutputFormat) -> None:
+    kind = "service" if isinstance(where, Address) else "experiment"  # or an object's own
     if output == OutputFormat.JSON:
         print(json.dumps({"kind": kind, **as_json(where, status)}))
     elif isinstance(where, Address) and isinstance(status, Status):
         say(" ".join([status.time or "-", *cells(where, status), status.message]))
     else:
-        name = where.service if isinstance(where, Address) else f"experiment {where.name}"
         time, summary = (
             (status.time, f"{status.phase} {status.message}") if status else ("", "Removed")
         )
-        say(f"{time or '-'} {where.cluster} {name} {summary}")
+        say(f"{time or '-'} {where.cluster} {name_of(where)} {summary}")
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,13 @@ class Screen:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         room, width = max(2, options.size.height - 1), options.max_width
-        lines = chain(self._heading(), self._services(console, width, room), self._experiments())
+        lines = chain(
+            self._heading(),
+            self._objects(Phase.FAILED, Phase.DEGRADED),
+            self._services(console, width, room),
+            self._experiments(),
+            self._objects(Phase.PROGRESSING, Phase.HEALTHY),
+        )
         shown = list(islice(lines, room + 1))
         if len(shown) > room:
             shown[room - 1 :] = [Text("… `reconciler status` lists them all", "dim")]
@@ -120,6 +124,7 @@ class Screen:
 
     def _heading(self) -> Iterator[Text]:
         counts = Counter(status.phase for _, status in self.overview.worst_first)
+        counts.update(status.phase for status in self.overview.objects.values())
         parts = [Text(f"{n:,} {phase}", STYLES.get(phase, "")) for phase, n in counts.items()]
         yield Text(", ").join(parts) if parts else Text(f"No service is on {BRANCH} yet.")
         if self.trouble:
@@ -150,3 +155,9 @@ class Screen:
         for where, each in self.overview.experiments.items():
             text = f"{where.cluster} experiment {where.name}: {each.phase}, {each.message}"
             yield Text(one_line(text), STYLES.get(each.phase, ""))
+
+    def _objects(self, *phases: Phase) -> Iterator[Text]:
+        for where, each in self.overview.objects.items():
+            if each.phase in phases:
+                text = f"{where.cluster} {where.key}: {each.phase}, {each.message}"
+                yield Text(one_line(text), STYLES.get(each.phase, ""))

@@ -1,15 +1,20 @@
 """The desired state of one service at each commit, read as its controller reads it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, takewhile
 
 from reconciler.core.errors import Problem
+from reconciler.core.objects import Manifest, ObjectKey
 from reconciler.declarations.service import Declared
 from reconciler.git.history import History
+from reconciler.health import may_have_health
 from reconciler.repository.blame import MAX_COMMITS
 from reconciler.repository.loader import Loader
 from reconciler.repository.reading.parse_cache import ParseCache
 from reconciler.spec.scalars import suggest
+from reconciler.status.objects import fingerprint_of
 from reconciler.status.record import Address
 
 
@@ -18,6 +23,13 @@ class DesiredState:
     declared: Declared | None = None
     problems: tuple[Problem, ...] = ()  # those that may be the service's own
     hint: str = ""  # if no document has its name
+    is_broken: bool = False
+    plain: Mapping[ObjectKey, Manifest] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def objects(self) -> dict[ObjectKey, str]:
+        """The fingerprints of the plain objects that may have a health."""
+        return {key: fingerprint_of(x) for key, x in self.plain.items() if may_have_health(x)}
 
     @property
     def fingerprint(self) -> str:
@@ -58,8 +70,11 @@ class DesiredStates:
         with self._parse_cache.opened():
             found = self._loader.load(self.history.files(commit), commit)
         if self.key in found.broken:
-            return DesiredState(problems=(found.broken[self.key],))
+            return DesiredState(
+                problems=(found.broken[self.key],), is_broken=True, plain=found.objects
+            )
         if declared := found.services.get(self.key):
-            return DesiredState(declared, found.problems)
+            return DesiredState(declared, found.problems, plain=found.objects)
         names = [*map(str, found.services), *map(str, found.broken)]
-        return DesiredState(None, found.problems, suggest(str(self.key), names) if names else "")
+        hint = suggest(str(self.key), names) if names else ""
+        return DesiredState(None, found.problems, hint, plain=found.objects)

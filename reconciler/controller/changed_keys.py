@@ -90,6 +90,10 @@ class ChangedKeys:
         yield from (key for key in self._cluster.owned.groups() if isinstance(key, ObjectKey))
         cluster = self._settings.cluster
         yield from (x.key for x in self._status_writer.latest.experiments() if x.cluster == cluster)
+        recorded = (
+            x.key for x in self._status_writer.latest.plain_objects() if x.cluster == cluster
+        )
+        yield from (key for key in recorded if not self._git.repository.declaration_of(key))
 
 
 def _order_of(repository: Repository, key: ServiceKey) -> Order | None:

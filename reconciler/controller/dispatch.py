@@ -19,6 +19,7 @@ from reconciler.controller.events import EventBus
 from reconciler.controller.experiments.reconciler import ExperimentReconciler
 from reconciler.controller.history.lookups import Lookups
 from reconciler.controller.informers.cluster import Cluster, scale_target, subject_of
+from reconciler.controller.objects.health import HealthReporter
 from reconciler.controller.objects.reconciler import FOUNDATIONS, ObjectReconciler
 from reconciler.controller.pods.scraper import Scraper
 from reconciler.controller.pruning.pruner import STATUS_PATIENCE, Pruner
@@ -121,7 +122,10 @@ class Controller:
             self.slots,
             self.recorder,
         )
-        self.objects = ObjectReconciler(cluster, git, settings.shard, pruner, conflicts, handover)
+        health = HealthReporter(settings, cluster, git, statuses, bus)
+        self.objects = ObjectReconciler(
+            cluster, git, settings.shard, pruner, conflicts, handover, health
+        )
         self.experiments = ExperimentReconciler(
             settings, cluster, git, statuses, pruner, self._analyses
         )
@@ -267,6 +271,9 @@ class Controller:
 
     def _status_changed(self, address: Where, is_settled: bool) -> None:
         if address.cluster == self.settings.cluster and not is_settled:
-            self.queue.add(address.service if isinstance(address, Address) else address.key)
+            if isinstance(address, Address):
+                self.queue.add(address.service)
+            else:
+                self._look_at_object(address.key)
         for service in self._dependencies.watchers.pop(address):
             self.queue.add(service)

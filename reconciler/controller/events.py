@@ -7,10 +7,11 @@ import structlog
 
 from reconciler.analysis.run import Run
 from reconciler.controller.view import ControllerView
-from reconciler.core.objects import ServiceKey
+from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Progress
 from reconciler.spec.resolved import Service
+from reconciler.status.objects import ObjectStatus
 from reconciler.status.record import Status
 
 log = structlog.get_logger()
@@ -36,6 +37,12 @@ class StatusEvent:
     previous: Status | None = None  # the status that news replaces
 
 
+@dataclass(frozen=True)
+class ObjectEvent:
+    key: ObjectKey
+    status: ObjectStatus | None  # None once the plain object is no longer followed
+
+
 @dataclass
 class EventBus:
     leading: ControllerView | None = None  # set while this process is ready to act
@@ -44,6 +51,7 @@ class EventBus:
     led_until: float | None = None  # when its last term ended
     outage: str = ""  # why it cannot reach the Lease
     listeners: list[Callable[[StatusEvent], None]] = field(default_factory=list)
+    object_listeners: list[Callable[[ObjectEvent], None]] = field(default_factory=list)
     on_leading: list[Callable[[ControllerView], None]] = field(default_factory=list)
 
     def lead(self, controller: ControllerView) -> None:
@@ -58,3 +66,7 @@ class EventBus:
                 listener(event)
             except Exception:
                 log.exception("a listener failed", service=str(event.key))
+
+    def publish_object(self, event: ObjectEvent) -> None:
+        for listener in self.object_listeners:
+            listener(event)

@@ -41,6 +41,7 @@ VERSIONED = f"{GROUP}/versioned"
 PRUNE = f"{GROUP}/prune"
 ORDER = f"{GROUP}/order"
 POLICY = f"{GROUP}/policy"
+PROGRESS_DEADLINE = f"{GROUP}/progress-deadline"  # on a plain object
 STABLE_RULES = f"{GROUP}/stable-rules"  # on a route of their own
 PROMETHEUS = f"{GROUP}/prometheus"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reconciler.controller import service_rollout
-from reconciler.controller.events import EventBus, RolloutSnapshot, StatusEvent
+from reconciler.controller.events import EventBus, ObjectEvent, RolloutSnapshot, StatusEvent
 from reconciler.controller.threads import in_thread
 from reconciler.controller.view import ControllerView
 from reconciler.core.objects import ServiceKey
@@ -51,6 +51,9 @@ class LiveView:
     def note(self, event: StatusEvent) -> None:
         self.store.note(event)
 
+    def note_object(self, event: ObjectEvent) -> None:
+        self.store.note_object(event)
+
     @property
     def store(self) -> DashboardStore:
         """Each term as the leader must confirm its rows, since another has acted in between."""
@@ -64,7 +67,7 @@ class LiveView:
         """While a page is open, Git stands in for the reconciles that this process has not made."""
         store, leading, records = self.store, self._bus.leading, self._records
         snapshot = leading.git.snapshot if leading else None
-        is_whole = snapshot and not store.stale and len(store.rows) >= len(snapshot.blames)
+        is_whole = snapshot and not store.stale and store.services_seen >= len(snapshot.blames)
         is_due = time.monotonic() - self._recalled_at > _RECALL_EVERY
         if records and is_due and not is_whole and (not self._recalling or self._recalling.done()):
             self._recalling = asyncio.create_task(self._recall(records))

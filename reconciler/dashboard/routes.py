@@ -18,6 +18,7 @@ from reconciler.dashboard.history import Archive, read_past
 from reconciler.dashboard.live_view import LiveView
 from reconciler.dashboard.rows import Json, page
 from reconciler.kube import clock
+from reconciler.status.objects import object_key, plain_advice
 
 MOST_ROWS = 200
 _LONGEST_SEARCH = 200
@@ -44,6 +45,7 @@ class Routes:
             web.get("/api/services", self._services),
             web.get("/api/services/{namespace}/{name}", self._service),
             web.get("/api/services/{namespace}/{name}/history", self._history),
+            web.get("/api/objects/{kind}/{namespace:[^/]*}/{name}", self._object),
             web.get("/", _file),
             web.get(r"/{name:[a-z]+\.(?:css|js|svg)}", _file),
         ]
@@ -61,7 +63,7 @@ class Routes:
                 news = asdict(self._window.standing()) | {"edition": store.edition}
                 if news != told or time.monotonic() - told_at > _HEARTBEAT:
                     told, told_at = news, time.monotonic()
-                    seen = len(store.rows) - len(store.stale)
+                    seen = store.services_seen
                     text = _encoded(news | {"seen": seen, "now": clock.now()})
                     await response.write(f"data: {text}\n\n".encode())
                 await asyncio.sleep(0.4 + len(store.rows) / 10_000)  # as sorting takes longer
@@ -83,6 +85,12 @@ class Routes:
         found = detail(row, window.rollout(key), timeline, window.standing().cluster)
         # The page reads the history again only when this changes.
         return _reply(found | {"record": archive and digest(archive.content.hex())})
+
+    async def _object(self, request: web.Request) -> web.Response:
+        key = object_key(*(request.match_info[each] for each in ("namespace", "kind", "name")))
+        if not (row := self._window.store.rows.get(key)):
+            raise web.HTTPNotFound(text="The controller knows no object of this name.")
+        return _reply({"row": row.as_json(), "words": row.message, "advice": plain_advice(key)})
 
     async def _history(self, request: web.Request) -> web.Response:
         if not (archive := self._window.archive(ServiceKey(**request.match_info))):

@@ -1,4 +1,4 @@
-"""The list of services: the little that is kept of each, and its order."""
+"""The list of services and plain objects: the little that is kept of each, and its order."""
 
 import sys
 from collections import Counter
@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from reconciler.controller.events import RolloutSnapshot
-from reconciler.core.objects import ServiceKey
+from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.rollout.health import traffic_served
 from reconciler.rollout.progress import Gate, Phase
+from reconciler.status.objects import ObjectStatus, qualified_kind
 from reconciler.status.record import Status
 
 Json = dict[str, Any]
@@ -27,14 +28,15 @@ class Row(NamedTuple):
     since: str
     commit: str
     revision_commit: str
-    revision: str
-    stable: str
-    images: str
-    stage: int
-    stages: int
-    traffic: int
-    replicas: int
-    ready: int | None  # None for a row that Git alone has told
+    revision: str = ""
+    stable: str = ""
+    images: str = ""
+    stage: int = 0
+    stages: int = 0
+    traffic: int = 0
+    replicas: int = 0
+    ready: int | None = None  # None for a row that Git alone has told
+    kind: str = ""  # of a plain object, with its group
 
     @classmethod
     def of(cls, key: ServiceKey, status: Status, rollout: RolloutSnapshot | None) -> Self:
@@ -58,6 +60,14 @@ class Row(NamedTuple):
             rollout.observed.serving if rollout else None,
         )
 
+    @classmethod
+    def of_object(cls, key: ObjectKey, status: ObjectStatus) -> Self:
+        name, kind = f"{key.namespace}/{key.name}", sys.intern(qualified_kind(key))
+        commits = status.commit, status.commit
+        return cls(
+            name, status.phase, Gate.NONE, status.message, "", status.time, *commits, kind=kind
+        )
+
     @property
     def group(self) -> str:
         if self.phase == Phase.HEALTHY:
@@ -71,17 +81,18 @@ class Row(NamedTuple):
         return self._asdict() | {"group": self.group}
 
     def matches(self, words: list[str]) -> bool:
-        parts = (self.name, self.phase, self.message, self.images, self.revision)
+        parts = (self.name, self.kind, self.phase, self.message, self.images, self.revision)
         text = " ".join((*parts, self.commit, self.revision_commit)).lower()
         return all(word in text for word in words)
 
 
 def worst_first(rows: Iterable[Row]) -> list[Row]:
-    def place(row: Row) -> tuple[int, int, bool, str]:
+    def place(row: Row) -> tuple[int, int, bool, bool, str, str]:
         has_its_pods = row.phase == Phase.HEALTHY and (
             row.ready is None or row.ready >= row.replicas
         )
-        return GROUPS.index(row.group), _RANKS.get(row.phase, len(_RANKS)), has_its_pods, row.name
+        rank = GROUPS.index(row.group), _RANKS.get(row.phase, len(_RANKS))
+        return *rank, has_its_pods, bool(row.kind), row.name, row.kind
 
     return sorted(rows, key=place)
 

@@ -40,6 +40,7 @@ async def serve_dashboard(
 ) -> AsyncIterator[None]:
     window = LiveView(bus, Records(settings))
     bus.listeners.append(window.note)
+    bus.object_listeners.append(window.note_object)
     async with served(window, address) as url:
         log.info("serving the dashboard", url=url)
         yield

@@ -4,7 +4,8 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from datetime import datetime
 
-from reconciler.controller.events import RolloutSnapshot, StatusEvent
+from reconciler.controller.events import ObjectEvent, RolloutSnapshot, StatusEvent
+from reconciler.controller.workqueue import Key
 from reconciler.core.objects import ServiceKey
 from reconciler.dashboard.rows import Row, worst_first
 from reconciler.dashboard.timeline import Timeline
@@ -17,17 +18,31 @@ SETTLED = (Phase.HEALTHY, Phase.ROLLED_BACK, Phase.FAILED)
 
 class DashboardStore:
     def __init__(self) -> None:
-        self.rows: dict[ServiceKey, Row] = {}
+        self.rows: dict[Key, Row] = {}
         self.timelines: OrderedDict[ServiceKey, Timeline] = (
             OrderedDict()
         )  # the last to move is last
-        self.stale: set[ServiceKey] = set()  # rows that no reconcile of this term has confirmed
+        self.stale: set[Key] = set()  # rows that no reconcile of this term has confirmed
         self.edition = 0  # grows with every change
         self._ordered: list[Row] | None = None
 
     def note(self, event: StatusEvent) -> None:
         key, status, rollout = event.key, event.status, event.rollout
-        row = status and Row.of(key, status, rollout)
+        self._set(key, Row.of(key, status, rollout) if status else None)
+        if not status:
+            self.timelines.pop(key, None)
+        elif rollout:
+            self._follow(key, rollout, status.time if event.is_news else "")
+
+    def note_object(self, event: ObjectEvent) -> None:
+        self._set(event.key, Row.of_object(event.key, event.status) if event.status else None)
+
+    @property
+    def services_seen(self) -> int:
+        """In this term."""
+        return sum(not row.kind and key not in self.stale for key, row in self.rows.items())
+
+    def _set(self, key: Key, row: Row | None) -> None:
         self.stale.discard(key)
         if row != self.rows.get(key):
             self.edition, self._ordered = self.edition + 1, None
@@ -35,9 +50,6 @@ class DashboardStore:
                 self.rows[key] = row
             else:
                 del self.rows[key]
-                self.timelines.pop(key, None)
-        if status and rollout:
-            self._follow(key, rollout, status.time if event.is_news else "")
 
     def outdate(self) -> None:
         """The rows stay, as the last that is known."""
@@ -45,7 +57,7 @@ class DashboardStore:
         self.timelines.clear()
         self.edition += 1
 
-    def fill_in(self, recorded: Mapping[ServiceKey, Row]) -> None:
+    def fill_in(self, recorded: Mapping[Key, Row]) -> None:
         """From Git, where nothing newer is known. Git may lag behind our own last term."""
         gone = self.stale - recorded.keys()
         newer = {

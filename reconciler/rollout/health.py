@@ -16,7 +16,7 @@ from reconciler.spec.scalars import format_duration
 # Seconds for which trouble must last, since each change of phase is a commit.
 DOWN_GRACE, SHORT_GRACE, SILENT_GRACE = 10.0, 30.0, 120.0
 _RECOVERIES = (5.0, 60.0, 600.0, 1800.0)  # how long it must stay well, by its relapses
-_FORGIVEN_AFTER = 3600.0
+FORGIVEN_AFTER = 3600.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,11 @@ class Health:
 
     @property
     def recovery(self) -> float:
-        return _RECOVERIES[min(self.relapses, len(_RECOVERIES) - 1)]
+        return recovery_after(self.relapses)
+
+
+def recovery_after(relapses: int) -> float:
+    return _RECOVERIES[min(relapses, len(_RECOVERIES) - 1)]
 
 
 def carried_over(health: Health, before: Progress | None, progress: Progress) -> Health:
@@ -86,7 +90,7 @@ def next_health(health: Health, symptom: Symptom | None, now: float) -> tuple[He
     since = now if health.unwell_since is None else health.unwell_since
     if (left := since + symptom.grace - now) > 0:
         return replace(health, unwell_since=since), min(left, DOWN_GRACE)
-    is_relapse = health.well_since is not None and now - health.well_since < _FORGIVEN_AFTER
+    is_relapse = health.well_since is not None and now - health.well_since < FORGIVEN_AFTER
     spell = Health(relapses=health.relapses + 1 if is_relapse else 0, starting=health.starting)
     return _degraded(spell, symptom), None
 

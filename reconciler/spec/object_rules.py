@@ -3,9 +3,12 @@
 import base64
 import json
 
+from reconciler.core import labels
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.spec.pod_rules import Faults, metadata_faults, pod_faults
+from reconciler.spec.scalars import parse_duration
 
+_PROGRESS_DEADLINE = 600  # seconds, as for a Deployment
 _MIB = 2**20
 _MOST_CONFIG_BYTES = _MIB
 _MOST_REQUEST_BYTES = 3 * _MIB
@@ -29,9 +32,25 @@ def object_faults(key: ObjectKey, value: Manifest) -> Faults:
         claims = dig(value, "spec", "volumeClaimTemplates")
         names = [dig(x, "metadata", "name") for x in claims] if isinstance(claims, list) else []
         yield from pod_faults(dig(value, *at), at, names)
+    try:
+        progress_deadline(value)
+    except ValueError as error:
+        at = ("metadata", "annotations", labels.PROGRESS_DEADLINE)
+        yield at, f"{labels.PROGRESS_DEADLINE}: {error}"
     size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
     if size > _MOST_REQUEST_BYTES:
         yield ("kind",), _too_large(key, size, _MOST_REQUEST_BYTES)
+
+
+def progress_deadline(value: Manifest) -> float:
+    """The seconds for which a plain object may make no progress before it is Failed."""
+    given = dig(value, "metadata", "annotations", labels.PROGRESS_DEADLINE)
+    if given is None:
+        own = dig(value, "spec", "progressDeadlineSeconds")
+        return own if type(own) is int and own > 0 else _PROGRESS_DEADLINE
+    if not (seconds := parse_duration(given)):
+        raise ValueError("must be longer than 0s")
+    return seconds
 
 
 def config_faults(key: ObjectKey, value: Manifest, content: Manifest) -> Faults:

@@ -8,14 +8,19 @@ from reconciler.core.text import commit_text, one_line
 from reconciler.git.commits import Edit
 from reconciler.rollout.progress import Phase
 from reconciler.status.experiments import ExperimentAddress, ExperimentStatus
+from reconciler.status.objects import ObjectAddress, ObjectStatus
 from reconciler.status.record import Address, Record, Status
 
 SKIP_MARKER = "[skip ci]"
 _SUBJECT_LENGTH = 100
 
-Where = Address | ExperimentAddress
+Where = Address | ExperimentAddress | ObjectAddress
 PendingRecords = Sequence[Record | None]  # oldest first; None says that its subject is gone
 R = TypeVar("R", bound=Record)
+
+
+def address_at(path: str) -> Where | None:
+    return Address.of(path) or ExperimentAddress.of(path) or ObjectAddress.of(path)
 
 
 def unrecorded(pending: Sequence[R | None], content: bytes | None) -> Sequence[R | None]:
@@ -84,10 +89,16 @@ def _message(entries: list[tuple[Where, Record | None]]) -> str:
     return "\n".join([one_line(subject, _SUBJECT_LENGTH), "", *lines])
 
 
+def name_of(address: Where) -> str:
+    if isinstance(address, ExperimentAddress):
+        return f"experiment {address.name}"
+    return str(address.service if isinstance(address, Address) else address.key)
+
+
 def _line(address: Where, status: Record | None) -> str:
     where = "" if address.cluster == "default" else f" in {address.cluster}"
-    name = address.service if isinstance(address, Address) else f"experiment {address.name}"
-    if isinstance(status, ExperimentStatus):
+    name = name_of(address)
+    if isinstance(status, ExperimentStatus | ObjectStatus):
         return f"{name}{where}: {status.phase}, {commit_text(status.message)}"
     if not isinstance(status, Status):
         return f"{name}{where}: removed"

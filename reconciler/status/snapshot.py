@@ -7,8 +7,10 @@ from pathlib import PurePosixPath
 
 from reconciler.git.commits import Commit
 from reconciler.git.history import History
+from reconciler.status.commits import Where, address_at
 from reconciler.status.deletions import PendingDeletion
 from reconciler.status.experiments import ExperimentAddress, ExperimentStatus
+from reconciler.status.objects import ObjectAddress, ObjectStatus
 from reconciler.status.record import DELETION, PROBLEMS, Address, ControllerFile, Status
 
 
@@ -26,6 +28,10 @@ class _Version:
     @cached_property
     def experiment(self) -> ExperimentStatus | None:
         return ExperimentStatus.decode(self.content)
+
+    @cached_property
+    def plain_object(self) -> ObjectStatus | None:
+        return ObjectStatus.decode(self.content)
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,21 @@ class StatusSnapshot:
     def experiments(self) -> Iterator[ExperimentAddress]:
         return filter(None, map(ExperimentAddress.of, sorted(self.files)))
 
-    def changed_since(self, other: "StatusSnapshot") -> Iterator[Address | ExperimentAddress]:
+    def plain_object(self, address: ObjectAddress) -> ObjectStatus | None:
+        return file.plain_object if (file := self.files.get(address.path)) else None
+
+    def plain_objects(self) -> Iterator[ObjectAddress]:
+        return filter(None, map(ObjectAddress.of, sorted(self.files)))
+
+    def record(self, address: Where) -> Status | ExperimentStatus | ObjectStatus | None:
+        if isinstance(address, ObjectAddress):
+            return self.plain_object(address)
+        return self.status(address) if isinstance(address, Address) else self.experiment(address)
+
+    def changed_since(self, other: "StatusSnapshot") -> Iterator[Where]:
         paths = {*self.files, *other.files} if self.tip != other.tip else set()
         changed = (path for path in paths if self.files.get(path) is not other.files.get(path))
-        return filter(None, (Address.of(path) or ExperimentAddress.of(path) for path in changed))
+        return filter(None, map(address_at, changed))
 
     def shares_path(self, address: Address, path: str) -> bool:
         """Another cluster may read this service from the same files."""

@@ -30,7 +30,7 @@ def test_status_as_a_table_and_as_json(site):
 
 def test_status_before_the_loop_has_run(site):
     assert "No service is on" in site.run("status").out
-    nothing = {"services": [], "experiments": [], "problems": []}
+    nothing = {"services": [], "experiments": [], "objects": [], "problems": []}
     assert site.run("status", "-o", "json").json == nothing
     assert "has not written any" in site.run("history", "shop/shop", code=2).err
 

@@ -8,32 +8,11 @@ from reconciler.cli import waiting
 from reconciler.git.commits import Edit
 from reconciler.rollout.starts import Start
 from reconciler.status.record import BRANCH, Address
-from tests.support.commands import SHOP, Pushed, Site, between_polls, service
+from tests.support.commands import SHOP, Pipeline, Pushed, between_polls, service
 from tests.support.documents import text
 from tests.support.krane import base, canary, canary_policy, front, virtual_service
 
 pytestmark = pytest.mark.slow
-
-CODES = {
-    "Healthy": 0,
-    "Failed": 1,
-    "Degraded": 1,
-    "Invalid": 2,
-    "Held": 3,
-    "Superseded": 3,
-    "Pending": 3,
-}
-
-
-class Pipeline(Site):
-    def image(self, tag, **spec):
-        return self.release({f"{self.root}/shop.yaml".lstrip("/"): service(f"app:{tag}", **spec)})
-
-    def finds(self, commit, outcome, *flags, name="shop/shop", code=None):
-        flags = ("--commit", getattr(commit, "commit", commit), "--timeout", "1ms", *flags)
-        found = self.run("wait", name, "-o", "json", *flags, code=code or CODES[outcome]).json
-        assert found["outcome"] == outcome, found
-        return found["message"]
 
 
 @pytest.fixture

@@ -4,24 +4,8 @@ import time
 
 import pytest
 
-from tests.support.project import pod_template, policy
+from tests.support.project import pod_template, policy, widgets
 from tests.support.waiting import eventually
-
-
-def widgets(project):
-    group = f"{project.namespace}.example.test"
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    names = {"kind": "Widget", "plural": "widgets"}
-    spec = {"group": group, "scope": "Cluster", "names": names, "versions": [version]}
-    crd = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"widgets.{group}"},
-        "spec": spec,
-    }
-    # Kustomize gives a namespace even to kinds that have none.
-    return crd, project.object("Widget", "one", f"{group}/v1"), f"/apis/{group}/v1/widgets/one"
 
 
 def test_objects_are_applied_in_order_and_pruned_only_if_ours_and_safe(project):

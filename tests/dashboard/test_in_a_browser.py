@@ -7,12 +7,13 @@ from playwright.sync_api import expect
 
 from reconciler.analysis.run import Measurement
 from reconciler.analysis.verdict import AnalysisResult
-from reconciler.controller.events import StatusEvent
+from reconciler.controller.events import ObjectEvent, StatusEvent
 from reconciler.controller.settings import Settings
-from reconciler.core.objects import ServiceKey
+from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.dashboard.live_view import ControllerSummary
 from reconciler.dashboard.records import Records
 from reconciler.git.remote import Remote
+from reconciler.status.objects import ObjectStatus
 from tests.support.api_proxy import ApiProxy, refusal
 from tests.support.browser import chromium, tab
 from tests.support.commands import Site, service
@@ -184,3 +185,23 @@ def test_other_peoples_text_stays_text_in_light_and_dark(fed, page):
     expect(page.locator("#summary")).to_contain_text("knows no service of this name")
     fed.stands = ControllerSummary(leader="loop-b")
     expect(page.get_by_role("alert")).to_contain_text(re.compile("standby.*loop-b"))
+
+
+def test_plain_objects_are_listed_among_the_services_and_their_words_are_text(fed, page):
+    def plain(key, phase, message="its pods are ready"):
+        status = ObjectStatus(phase=phase, message=message, time="2026-01-02T03:04:05Z")
+        return ObjectEvent(ObjectKey(*key), status)
+
+    widget = plain(("example.test", "Widget", "", "one"), "Failed", HOSTILE)
+    fed.tell(event("shop/db"), event("shop/shop", "Waiting", stage=2, gate="approval"))
+    fed.tell_objects(plain(("apps", "StatefulSet", "shop", "db"), "Healthy"), widget)
+    page.goto(fed.url)
+    names = ["one WidgetFailed", "shop/shopWaiting", "shop/dbHealthy", "shop/db StatefulSetHealthy"]
+    expect(page.get_by_role("option")).to_contain_text(names)
+    page.get_by_role("option").first.click()
+    expect(page.locator(".message")).to_have_text(HOSTILE)
+    fed.tell_objects(replace(widget, status=None))
+    expect(page.locator("#summary")).to_contain_text("knows no object")
+    page.keyboard.press("Escape")
+    page.get_by_role("option").filter(has_text="StatefulSet").click()
+    expect(page.locator("#summary")).to_contain_text("workloadRef gives it stages")

@@ -140,3 +140,25 @@ class Site(Origin):
         self.git("fetch", "origin")
         subjects = self.git("log", "--format=%s", f"{since}..origin/{branch}").splitlines()
         return subjects, self.git("diff", "--name-only", since, f"origin/{branch}").splitlines()
+
+
+CODES = {
+    "Healthy": 0,
+    "Failed": 1,
+    "Degraded": 1,
+    "Invalid": 2,
+    "Held": 3,
+    "Superseded": 3,
+    "Pending": 3,
+}
+
+
+class Pipeline(Site):
+    def image(self, tag, **spec):
+        return self.release({f"{self.root}/shop.yaml".lstrip("/"): service(f"app:{tag}", **spec)})
+
+    def finds(self, commit, outcome, *flags, name="shop/shop", code=None):
+        flags = ("--commit", getattr(commit, "commit", commit), "--timeout", "1ms", *flags)
+        found = self.run("wait", name, "-o", "json", *flags, code=code or CODES[outcome]).json
+        assert found["outcome"] == outcome, found
+        return found["message"]

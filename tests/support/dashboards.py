@@ -89,6 +89,7 @@ class Fed(LiveView):
         self.bus = EventBus()
         super().__init__(self.bus, records)
         self.bus.listeners.append(self.note)
+        self.bus.object_listeners.append(self.note_object)
         self.stands, self._scenes = (
             ControllerSummary(leads=True, cluster="default", commit=COMMIT),
             {},
@@ -107,6 +108,13 @@ class Fed(LiveView):
             for each in events:
                 self._scenes[each.key] = each.rollout
                 self.bus.publish(each)
+
+        self._run(passes())
+
+    def tell_objects(self, *events):
+        async def passes():
+            for each in events:
+                self.bus.publish_object(each)
 
         self._run(passes())
 

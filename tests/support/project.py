@@ -53,6 +53,22 @@ def pod_template(version, env=(), **container):
     return {"spec": {"containers": [container]}}
 
 
+def widgets(project):
+    group = f"{project.namespace}.example.test"
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {"kind": "Widget", "plural": "widgets"}
+    spec = {"group": group, "scope": "Cluster", "names": names, "versions": [version]}
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"widgets.{group}"},
+        "spec": spec,
+    }
+    # Kustomize gives a namespace even to kinds that have none.
+    return crd, project.object("Widget", "one", f"{group}/v1"), f"/apis/{group}/v1/widgets/one"
+
+
 @lru_cache(maxsize=256)  # waiting reads the same status many times
 def parse(text):
     return read_documents(text.encode(), "")[0].value

@@ -80,6 +80,21 @@ class ExperimentStatus(Stored):
     entry: str = ""
 
 
+class ObjectStatus(Stored):
+    format_version: int = FORMAT_VERSION
+    phase: str
+    message: str = ""
+    waiting: bool = False
+    commit: str = ""
+    fingerprint: str = ""
+    time: str = ""
+    branch: str = ""
+    path: str = ""
+    owner: str = ""
+    cluster_id: str = ""
+    entry: str = ""
+
+
 class PendingDeletion(Stored):
     format_version: int = FORMAT_VERSION
     branch: str = ""

@@ -13,9 +13,11 @@ from reconciler.controller.source.git_state import GitState
 from reconciler.core import labels
 from reconciler.core.names import job_receipt_name
 from reconciler.core.objects import Manifest, ObjectKey, dig, digest, marked
+from reconciler.health import ObjectHealth
 from reconciler.kube.change import Change
 
 JOB = ("batch", "Job")
+FINISHED = ObjectHealth.current("it has run, and has been removed")
 
 _SET_BY_A_QUEUE = ("suspend", "parallelism", "template")
 _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -84,6 +86,17 @@ class PlainJobs:
         if not dry_run:
             await applier.apply(receipt)
         return change
+
+    def health(self, job: Manifest, change: Change) -> ObjectHealth | None:
+        """After `apply`, unless the live Job is the run of this spec and so tells its own."""
+        live = self._cluster.owned.get(ObjectKey.of(job))
+        if not live and change.verb == "keep":
+            return FINISHED
+        if live and _mark(live) in ("", spec_hash(job)):
+            return None
+        if change.conflict:
+            return ObjectHealth.waiting("LastRun", "it waits for its last run to finish")
+        return ObjectHealth.in_progress("Replacing", "its last run is being replaced")
 
     async def release(self, key: ObjectKey) -> None:
         if (live := self._cluster.owned.get(key)) and _is_held(live):

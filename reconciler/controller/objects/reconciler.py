@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.objects.adopted_config import held_by
+from reconciler.controller.objects.health import HealthReporter
 from reconciler.controller.objects.jobs import JOB, PlainJobs
 from reconciler.controller.pruning.pruner import Pruner
 from reconciler.controller.routes import trials
@@ -30,6 +32,7 @@ from reconciler.kube.diff import diff
 from reconciler.kube.errors import Conflict, InTheWay, Refused
 from reconciler.kube.resource import NAMESPACES
 from reconciler.render.layout import named_weights
+from reconciler.repository.pruning import Verb
 from reconciler.rollout.progress import Phase
 from reconciler.routers import ROUTE_KINDS
 from reconciler.routers.common.split import split
@@ -49,6 +52,7 @@ class ObjectReconciler:
         pruner: Pruner,
         conflicts: RouteConflicts,
         handover: RouteHandover,
+        health: HealthReporter,
     ) -> None:
         self._cluster = cluster
         self._git = git
@@ -56,6 +60,7 @@ class ObjectReconciler:
         self._pruner = pruner
         self._conflicts = conflicts
         self._handover = handover
+        self._health = health
         self._jobs = PlainJobs(cluster, git)
         # By route, the ServiceRollouts that name it, or once did.
         self.rollouts_by_route: dict[ObjectKey, set[ObjectKey]] = {}
@@ -77,6 +82,7 @@ class ObjectReconciler:
         if key not in self._git.repository.objects:
             if key[:2] == JOB:
                 await self._jobs.release(key)
+            self._stop_following(key)
             return await self._prune(key)
         if key[:2] in ROUTE_KINDS:
             if await self._handover.holds_route(key):
@@ -86,7 +92,13 @@ class ObjectReconciler:
             ):
                 raise Refused(taken, 409)
         objection = await trials.try_out(self._cluster, self._git.repository.objects[key])
-        change = await self.apply(key)
+        if not (document := self._git.repository.objects.get(key)):
+            return Result()  # it has left Git meanwhile, which brings another reconcile
+        try:
+            change = await self.apply(key)
+        except Refused as error:
+            self._health.refused(key, document, error)
+            raise
         if objection and objection.status == trials.FINAL:
             return Result(_RETRY_PRUNE, exit_status=ExitStatus.WAITING, problem=str(objection))
         if objection:
@@ -96,7 +108,14 @@ class ObjectReconciler:
         if change.conflict:
             log.warning(change.conflict)
         waits = key[:2] == JOB and change.conflict and change.retry_in is None
-        return Result(change.retry_in, exit_status=ExitStatus.WAITING if waits else ExitStatus.OK)
+        known = self._jobs.health(document, change) if key[:2] == JOB else None
+        result = await self._health.applied(document, change, known)
+        delays = (each for each in (change.retry_in, result.requeue_after) if each is not None)
+        return replace(
+            result,
+            requeue_after=min(delays, default=None),
+            exit_status=ExitStatus.WAITING if waits else result.exit_status,
+        )
 
     async def apply(self, key: ObjectKey, *, dry_run: bool = False) -> Change:
         desired = self._git.repository.objects[key]
@@ -158,6 +177,15 @@ class ObjectReconciler:
             kind = await self._cluster.api.resource("autoscaling/v2", "HorizontalPodAutoscaler")
             await self._cluster.referenced.watch(kind)
         return bool(self._cluster.referenced.group(key))
+
+    def _stop_following(self, key: ObjectKey) -> None:
+        """Unless Git is unclear about it, as when its file is broken."""
+        for each in {key, key._replace(namespace="")}:
+            live = self._cluster.owned.get(each)
+            fate = live and self._pruner.fate_of_object(live)
+            is_held = fate and fate.verb in (Verb.HOLD, Verb.WAIT)
+            if self._git.snapshot and not (is_held or self._git.repository.declaration_of(each)):
+                self._health.forget(each)
 
     async def _prune(self, key: ObjectKey) -> Result:
         if not ((live := self._cluster.owned.get(key)) and self._pruner.is_prunable(live)):

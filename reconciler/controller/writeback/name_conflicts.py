@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from reconciler.controller.settings import Settings
 from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.kube.errors import Outside
-from reconciler.status.commits import Where
-from reconciler.status.experiments import ExperimentAddress
+from reconciler.status.commits import Where, address_at
 from reconciler.status.record import QUESTION, Address, ControllerFile
 from reconciler.status.snapshot import StatusSnapshot
 
@@ -31,9 +30,7 @@ class NameConflicts:
         """The other cluster whose file this is, if any."""
         if f"clusterId: {settings.cluster_id}\n".encode() in (latest.read(address.path) or b""):
             return ""  # without parsing it
-        status = (
-            latest.status(address) if isinstance(address, Address) else latest.experiment(address)
-        )
+        status = latest.record(address)
         theirs = status.cluster_id if status else ""
         return "" if theirs == settings.cluster_id or theirs in self.gone else theirs
 
@@ -87,7 +84,7 @@ def _question(theirs: str, settings: Settings) -> ControllerFile:
 
 def _names_our_work(question: bytes | None, settings: Settings) -> bool:
     paths = (question or b"").decode(errors="replace").splitlines()
-    addresses = filter(None, (Address.of(path) or ExperimentAddress.of(path) for path in paths))
+    addresses = filter(None, map(address_at, paths))
     keys = (subject_of(address) for address in addresses)
     return any(settings.reaches(key.namespace) and settings.shard.holds(key) for key in keys)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from reconciler.rollout.progress import Phase
+from reconciler.status.objects import ObjectStatus
 from reconciler.status.record import Record, Status
 
 SPACING = 10.0  # seconds between pushes, in the long run
@@ -14,6 +15,8 @@ _RESERVE = 12  # and more of those, for what somebody waits for
 
 def is_routine(record: Record | None) -> bool:
     """A step of a rollout that goes on by itself."""
+    if isinstance(record, ObjectStatus):
+        return record.phase == Phase.PROGRESSING
     return (
         isinstance(record, Status)
         and record.phase in (Phase.PROGRESSING, Phase.WAITING)

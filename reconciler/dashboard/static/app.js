@@ -10,8 +10,9 @@ import { setClock, tick } from "./words.js";
 let page = list;
 let edition = null;
 
+// A service is at #/NS/NAME, and a plain object at #/KIND/NS/NAME, where NS may be empty.
 function route() {
-  const name = location.hash.match(/^#\/([^/?]+\/[^/?]+)$/)?.[1];
+  const name = location.hash.match(/^#\/((?:[^/?]+\/[^/?]*|[^/?]+)\/[^/?]+)$/)?.[1];
   page = name ? service : list;
   byId("list").hidden = page !== list;
   byId("service").hidden = page !== service;

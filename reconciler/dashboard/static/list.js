@@ -1,4 +1,4 @@
-// Every service, worst first. Only the rows near the viewport are fetched and drawn.
+// Every service and plain object, worst first. Only the rows near the viewport are fetched and drawn.
 
 import { byId, html, show } from "./dom.js";
 import { get, inTurn } from "./live.js";
@@ -16,6 +16,7 @@ let scrolled = 0;
 let isSure = false; // that a service which is not listed does not exist
 
 const visible = () => Math.ceil(rows.clientHeight / HEIGHT);
+const pathOf = (row) => row && (row.kind ? `${row.kind}/${row.name}` : row.name);
 const rowAt = (index) => page.rows[index - page.start];
 
 export function address() {
@@ -41,7 +42,7 @@ export const refresh = inTurn(async () => {
   const start = Math.max(0, Math.floor(scrolled / HEIGHT) - SPARE);
   const query = { search: search.value, group, start, count: visible() + 2 * SPARE };
   page = await get(`services?${new URLSearchParams(query)}`);
-  const found = page.rows.findIndex((row) => row.name === cursor.name);
+  const found = page.rows.findIndex((row) => pathOf(row) === cursor.name);
   cursor.index = found < 0 ? within(cursor.index) : page.start + found;
   draw();
 });
@@ -70,7 +71,7 @@ function blankRow() {
 }
 
 function fill(node, row, index) {
-  Object.assign(node, { id: `row${index}`, href: `#/${row.name}`, title: row.message });
+  Object.assign(node, { id: `row${index}`, href: `#/${pathOf(row)}`, title: row.message });
   node.ariaSelected = index === cursor.index;
   node.ariaPosInSet = index + 1;
   node.ariaSetSize = page.total;
@@ -80,7 +81,7 @@ function fill(node, row, index) {
 function cells(row) {
   const isSplit = row.stable && row.stable !== row.revision;
   return [
-    html("span", serviceName(row.name)),
+    html("span", serviceName(pathOf(row))),
     badge(row.phase, row.group),
     html("span.wide", isSplit && row.stages > 0 && `${row.stage} of ${row.stages}`),
     html("span.wide.share", isSplit && [meter(row.traffic, row.group), `${row.traffic}%`]),
@@ -113,7 +114,7 @@ function filter(chosen) {
 function moveTo(wanted) {
   const index = within(wanted);
   const top = index * HEIGHT;
-  cursor = { index, name: rowAt(index)?.name };
+  cursor = { index, name: pathOf(rowAt(index)) };
   rows.scrollTop = Math.min(top, Math.max(rows.scrollTop, top + HEIGHT - rows.clientHeight));
   onScroll();
   draw();

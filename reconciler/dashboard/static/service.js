@@ -1,4 +1,5 @@
-// One service: where it stands, what would move it, and how it got there.
+// One service: where it stands, what would move it, and how it got there. A plain object
+// has only the first part.
 
 import { drawCourse } from "./chart.js";
 import { byId, html, show } from "./dom.js";
@@ -12,6 +13,8 @@ import { badge, capital, meter, readiness, serviceName, short, timer } from "./w
 // `detail` is undefined until it is loaded, and null for a service that the controller does not know.
 let view = {};
 
+const isPlain = (name) => name.split("/").length === 3;
+
 export function enter(name) {
   view = { name };
   draw();
@@ -21,7 +24,7 @@ export function enter(name) {
 
 export const refresh = inTurn(async () => {
   const asked = view;
-  asked.detail = await get(`services/${asked.name}`);
+  asked.detail = await get(`${isPlain(asked.name) ? "objects" : "services"}/${asked.name}`);
   draw();
   if (asked.detail && asked.detail.record !== asked.record) refreshHistory();
 });
@@ -47,9 +50,10 @@ function choose(release) {
 
 function draw() {
   const { name, detail, past } = view;
-  const { row, policy, words, commands, stagePlan, revisions, evidence } = detail ?? {};
-  const course = detail && chosenCourse(view);
-  show(byId("summary"), { name, row, policy, words, commands, unknown: detail === null }, summary);
+  const { row, policy, words, commands, advice, stagePlan, revisions, evidence } = detail ?? {};
+  const course = detail && !isPlain(name) && chosenCourse(view);
+  const unknown = detail === null;
+  show(byId("summary"), { name, row, policy, words, commands, advice, unknown }, summary);
   show(byId("stages"), stagePlan?.length > 0 && { stagePlan, group: row.group }, drawStages);
   show(byId("revisions"), revisions?.length > 0 && revisions, drawRevisions);
   show(byId("evidence"), evidence?.length > 0 && evidence, drawEvidence);
@@ -59,7 +63,7 @@ function draw() {
   show(byId("course"), course && { ...course, innerWidth }, drawCourse);
 }
 
-function summary({ name, row, policy, words, commands, unknown }) {
+function summary({ name, row, policy, words, commands = [], advice, unknown }) {
   const title = html(
     "div.title",
     html("a.back", { href: address(), id: "back", "aria-label": "All services" }, "←"),
@@ -67,8 +71,10 @@ function summary({ name, row, policy, words, commands, unknown }) {
     row && badge(row.phase, row.group),
     row && facts(row, policy),
   );
-  if (unknown) return [title, html("p.card.empty", "The controller knows no service of this name.")];
-  return [title, row && standing(row, words, commands)];
+  const noun = isPlain(name) ? "object" : "service";
+  if (unknown) return [title, html("p.card.empty", `The controller knows no ${noun} of this name.`)];
+  const quoted = advice?.split("`").map((part, index) => (index % 2 ? html("code", part) : part));
+  return [title, row && standing(row, words, commands), advice && html("p.faint", quoted, ".")];
 }
 
 function facts(row, policy) {

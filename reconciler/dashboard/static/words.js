@@ -60,7 +60,12 @@ export const meter = (percent, tone) =>
 export const readiness = (ready, wanted, unit = "") =>
   html((ready ?? wanted) < wanted ? "span.number.short" : "span.number", `${ready ?? "?"}/${wanted}${unit}`);
 
-export function serviceName(name) {
-  const [namespace, own] = name.split("/");
-  return [html("span.faint", `${namespace}/`), html("b", own)];
+/** Of NS/NAME, or of a plain object's KIND.GROUP/NS/NAME. */
+export function serviceName(path) {
+  const [own, namespace, kind] = path.split("/").reverse();
+  return [
+    namespace && html("span.faint", `${namespace}/`),
+    html("b", own),
+    kind && [" ", html("span.kind", kind.split(".")[0])],
+  ];
 }
