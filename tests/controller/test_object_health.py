@@ -1,7 +1,6 @@
 """The health of plain objects, under Kubernetes' own controllers."""
 
-import json
-
+from tests.support.commands import reconciler
 from tests.support.project import STATUS, pod_template, widgets
 from tests.support.waiting import eventually
 
@@ -17,15 +16,19 @@ def workload(project, kind, name, version, deadline="10m"):
     return project.object(kind, name, "apps/v1", metadata=metadata, spec=spec)
 
 
+def command(project, *arguments, code=0):
+    return reconciler(*arguments, *project.git_flags, "--cache", project.folder / "own", code=code)
+
+
 def objects(project):
-    found = json.loads(project.cli("status", *project.git_flags, "-o", "json").stdout)
+    found = command(project, "status", "-o", "json").json
     return {each["name"]: each for each in found["objects"]}
 
 
 def test_a_bad_image_is_seen_explained_and_taken_back(project):
     def wait(name, commit, expect=0):
-        flags = ("--commit", commit, "--interval", "300ms", "--timeout", "3m", *project.git_flags)
-        return project.cli("wait", f"{project.namespace}/{name}", *flags, expect=expect).stdout
+        flags = ("--commit", commit, "--interval", "300ms", "--timeout", "3m")
+        return command(project, "wait", f"{project.namespace}/{name}", *flags, code=expect).out
 
     def release(version, deadline):
         db = workload(project, "StatefulSet", "db", version, deadline)
