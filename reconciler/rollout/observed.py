@@ -1,5 +1,6 @@
 """What is observed of a service's pods and routes."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -27,10 +28,19 @@ class Pods:
     error_rate: float | None = None  # the share of their requests that they fail, if it is known
     starts: tuple[Start, ...] = ()  # one for each pod that its probes or its warm-up give time
     roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
+    # Of a workload that always removes its highest index: the unready ones beneath a ready one.
+    gaps: tuple[int, ...] = ()
 
     @property
     def serving(self) -> int:
-        return min(self.ready, self.wanted)
+        return min(self.ready, self.wanted - bisect_left(self.gaps, self.wanted))
+
+    def size_with(self, ready: int) -> int:
+        """The smallest size at which it still has so many of its ready pods."""
+        size = ready
+        for index in self.gaps:
+            size += index < size
+        return size
 
     @property
     def routable(self) -> int:

@@ -10,6 +10,9 @@ That order is not stored. Each move has a condition under which it is safe: pods
 within the budget, a revision gets only the traffic that its ready pods can carry, and ready pods go
 only once the routers have stopped needing them. The same rules therefore recover from a crash, an
 eviction, a resize or a new goal in the middle of a step.
+
+Unready pods go first where the workload lets us choose. A LeaderWorkerSet always removes its
+highest index, so an unready replica may lie beneath ready ones, as one of `Pods.gaps`.
 """
 
 from collections.abc import Mapping
@@ -19,7 +22,7 @@ from typing import Literal, NamedTuple
 from reconciler.core.names import is_baseline
 from reconciler.core.text import counted
 from reconciler.rollout.budget import Budget, pods_for, traffic_for
-from reconciler.rollout.observed import Observed
+from reconciler.rollout.observed import Observed, Pods
 
 Weights = Mapping[str, int]  # percent by revision, with no zeros
 
@@ -30,6 +33,7 @@ class Share(NamedTuple):
 
 
 STUCK = "stuck in Terminating"
+BLOCKED_BY_A_GAP = "cannot shrink, as it would lose the ready groups above an unready one"
 
 
 @dataclass(frozen=True)
@@ -77,18 +81,18 @@ Move = Scale | Shift | Wait
 def next_move(goal: Goal, budget: Budget, observed: Observed, weights: Weights) -> Move | None:
     """None means that the goal is reached."""
     capacity = _capacity(goal, budget, observed)
+    load_bearers = max(budget.least_ready, min(capacity, observed.serving))
     move = (
         _emergency(goal, budget, observed, weights)
         or _remove_unready(goal, budget, observed, weights)
         or _grow(_goal_for_current_traffic(goal, budget, observed, weights), budget, observed)
-        or _shift(goal, budget, capacity, observed, weights)
+        or _shift(goal, budget, load_bearers, observed, weights)
     )
-    if (
-        move is None
-        and (move := _remove_ready(goal, capacity, observed, weights))
-        and observed.unrouted
-    ):
-        return Wait("router", observed.unrouted)
+    if move is None:
+        move = _remove_ready(goal, capacity, observed, weights)
+        move = move or _remove_above_a_gap(goal, budget, observed, weights)
+        if isinstance(move, Scale) and observed.unrouted:
+            return Wait("router", observed.unrouted)
     return move or _wait(goal, observed, weights)
 
 
@@ -132,7 +136,7 @@ def _remove_unready(
     )
     for name, pods in observed.revisions.items():
         awaited = 0 if room_is_needed else pods_for(weights.get(name, 0), budget.size)
-        keep = max(goal[name].pods, pods.serving, awaited)
+        keep = max(goal[name].pods, pods.size_with(pods.serving), awaited)
         if keep < pods.wanted:  # but not those that it would be given again at once
             shrunk = observed.with_pods(name, replace(pods, wanted=keep))
             keep = max(keep, _goal_for_current_traffic(goal, budget, shrunk, weights)[name].pods)
@@ -147,8 +151,39 @@ def _remove_ready(goal: Goal, capacity: int, observed: Observed, weights: Weight
         pods = observed[name]
         keep = max(goal[name].pods, pods_for(weights.get(name, 0), capacity), pods.serving - spare)
         if keep < pods.serving and pods.caught_up:
-            return Scale(name, keep)
+            return Scale(name, pods.size_with(keep))
     return None
+
+
+def _remove_above_a_gap(
+    goal: Goal, budget: Budget, observed: Observed, weights: Weights
+) -> Move | None:
+    """Makes room for one pod where unready ones fill the budget, and only ready ones can go.
+
+    It gives up at most one step of capacity, and no more until that pod is ready.
+    """
+    revisions = observed.revisions.items()
+    blocked = [name for name, pods in revisions if pods.gaps and pods.wanted > goal[name].pods]
+    if not (blocked and _missing(goal, observed) and observed.occupied >= budget.most_pods):
+        return None
+    if any(not x.caught_up or x.draining or x.terminating > x.stuck for _, x in revisions):
+        return None
+    if any(observed[x].serving < observed[x].wanted for x in goal.awaited if x not in blocked):
+        return None
+    least = max(1, min(budget.size, observed.serving) - budget.step)
+    order = _by_priority(goal, observed, weights)[::-1]
+    for name in sorted(order, key=lambda name: name not in blocked):
+        keep = observed[name].wanted - (observed.occupied - budget.most_pods + 1)
+        left = observed.with_pods(name, replace(observed[name], wanted=max(0, keep)))
+        due = _goal_for_current_traffic(goal, budget, left, weights)[name]
+        if keep < max(goal[name].pods, due.pods) or left.serving < least:
+            continue
+        shift = None
+        if not any(map(is_baseline, goal.shares)):  # which could not give the extra traffic back
+            shift = _shift(goal, budget, left.serving, left, weights)
+        if left[name].serving or name not in (shift.weights if shift else weights):
+            return shift or Scale(name, keep)
+    return Wait("pods", f"{blocked[0]} {BLOCKED_BY_A_GAP}; mend that one, or raise the surge")
 
 
 def _goal_for_current_traffic(
@@ -184,9 +219,8 @@ def _is_unknown_to_router(revision: str, observed: Observed) -> bool:
 
 
 def _shift(
-    goal: Goal, budget: Budget, capacity: int, observed: Observed, weights: Weights
+    goal: Goal, budget: Budget, load_bearers: int, observed: Observed, weights: Weights
 ) -> Shift | None:
-    load_bearers = max(budget.least_ready, min(capacity, observed.serving))
     order = _by_priority(goal, observed, weights)
     shifted = {name: weights.get(name, 0) for name in order}
     for index, name in enumerate(order):
@@ -243,7 +277,7 @@ def _wait(goal: Goal, observed: Observed, weights: Weights) -> Wait | None:
         if needs_pods or (needs_traffic and observed.unrouted):
             return Wait("router", observed.unrouted or f"the routes do not name {name} yet")
     there = all(
-        Share(observed[name].wanted, weights.get(name, 0)) == share
+        Share(_size_for(share, observed[name]), weights.get(name, 0)) == share
         for name, share in goal.shares.items()
     )
     if draining:
@@ -256,3 +290,8 @@ def _wait(goal: Goal, observed: Observed, weights: Weights) -> Wait | None:
             f"the budget is used up by {counted(stuck, 'pod')} {STUCK}: {advice}",
         )
     return None if there else Wait("pods", "too few pods are ready for any to be removed")
+
+
+def _size_for(share: Share, pods: Pods) -> int:
+    """Unready pods beneath ready ones are no surplus: they stay until their room is needed."""
+    return min(pods.wanted, share.pods) if pods.gaps else pods.wanted

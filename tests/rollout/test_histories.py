@@ -146,9 +146,9 @@ def finish(world):
         world.run()
 
 
-def live_through(seed, make_world=World):
+def live_through(seed, make_world=World, choose_size=random_size):
     random = Random(seed)
-    size = random_size(random)
+    size = choose_size(random)
     world = make_world(random, service(V1, size).but(policy=random_policy(random, size)))
     world.loses_writes, world.longest_drain = True, [0, 0, 5, 20][seed % 4]
     push_revision(world, random)

@@ -289,13 +289,21 @@ class World:
             name: replace(truth.get(name, Pods()), wanted=wanted) if undisturbed else observed[name]
             for name, wanted in self.wanted.items()
         }
-        ready = Counter({name: min(each.ready, each.wanted) for name, each in pods.items()})
+        ready = Counter({name: self._ready_within(x, x.wanted) for name, x in pods.items()})
         escapes = after.in_emergency or self.progress.in_emergency or self.error_rates
         self._check_traffic(after.weights, ready, observed, escapes)
         if scale and scale.replicas > self.wanted.get(scale.revision, 0):
             self._check_budget(decision, pods)
-        elif scale and scale.replicas < min(ready[scale.revision], observed[scale.revision].ready):
-            self._check_removal(scale, ready, escapes)
+        elif scale:
+            seen = observed[scale.revision]
+            kept = self._ready_within(pods[scale.revision], scale.replicas)
+            is_seen = self._ready_within(seen, scale.replicas) < seen.ready
+            if is_seen and kept < ready[scale.revision]:
+                self._check_removal(scale, kept, ready, escapes, observed)
+
+    def _ready_within(self, pods, size):
+        """How many are ready once the workload has that size."""
+        return min(pods.ready, size)
 
     def _check_header_mirror(self, after, observed):
         if after.header_mirror.canary and after.header_mirror != self.progress.header_mirror:
@@ -339,15 +347,15 @@ class World:
                 if strategy == "availability" and not would_fail:
                     promise(weight < 100 * ready[name] / size + 1, f"{weight}% on {ready[name]}")
 
-    def _check_removal(self, scale, ready, escapes):
+    def _check_removal(self, scale, kept, ready, escapes, observed):
         size, strategy = self.intent.service.replicas, self.intent.service.policy.strategy
         if strategy == "recreate" or not size or (strategy == "resourceUtil" and size == 1):
             return
         lent = 0 if strategy == "availability" else max(self._step(False), self._step(True))
-        left = ready.total() - ready[scale.revision] + scale.replicas
+        left = ready.total() - ready[scale.revision] + kept
         promise(left >= max(1, 0 if escapes else size - lent), f"capacity: {left} ready of {size}")
-        promise(scale.replicas or scale.revision != self.routed.canary, "a canary loses its pods")
+        promise(kept or scale.revision != self.routed.canary, "a canary loses its pods")
         if weight := self.routed.weights.get(scale.revision, 0):
-            promise(scale.replicas, f"the last pod goes while the router sends it {weight}%")
+            promise(kept, f"the last pod goes while the router sends it {weight}%")
             if strategy == "availability":
-                promise(weight < 100 * scale.replicas / size + 1, "shrunk ahead of the router")
+                promise(weight < 100 * kept / size + 1, "shrunk ahead of the router")
