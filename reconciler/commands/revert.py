@@ -220,6 +220,8 @@ def _other_parts(repository: Repository, now: Declared, then: Declared) -> Itera
         yield ports, old_ports, ("spec", "ports")
     if now.service.proxy != then.service.proxy:
         yield now.entry, then.entry, ("spec", "proxy")
+    if now.service.warm_up != then.service.warm_up:
+        yield now.entry, then.entry, ("spec", "warmUp")
     for old in then.config.values():
         if (current := repository.config.get(old.key)) is None:
             yield None, old, ()

@@ -33,9 +33,10 @@ def differences(before: Declared, after: Declared) -> Iterator[str]:
             for x in (old, new)
         )
         yield from (f"{name}: {line}" for line in changed_values(was, now))
-    if old.proxy != new.proxy:
-        verb = "removes" if not new.proxy else "changes" if old.proxy else "adds"
-        yield f"{verb} its proxy"
+    sidecars = {"proxy": (old.proxy, new.proxy), "warm-up": (old.warm_up, new.warm_up)}
+    for sidecar, (had, has) in sidecars.items():
+        if had != has:
+            yield f"{'removes' if not has else 'changes' if had else 'adds'} its {sidecar}"
     for name in sorted({*old.config, *new.config}):
         was, now = (_entries(each.config_content.get(name, {})) for each in (before, after))
         lines = changed_values(was, now, hidden=not name.startswith("ConfigMap/"))

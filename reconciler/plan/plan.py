@@ -147,7 +147,9 @@ def _service_plan(
         old if start.declared or not overrides(after) else new.but(policy=after.shared_policy)
     )
     blind = blind_judges(new) if kind == "staged" else ()
-    pods = [(pod_template(x) if x.proxy else x.template)["spec"] for x in (serving, new)]
+    pods = [
+        (pod_template(x) if x.proxy or x.warm_up else x.template)["spec"] for x in (serving, new)
+    ]
     copy = baseline_pod(pods[0], pods[1], new.policy.baseline_mode)
     templates = tuple({"spec": each} for each in (*pods, copy))
     return ServicePlan(

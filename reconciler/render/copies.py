@@ -8,6 +8,7 @@ from reconciler.core.objects import Manifest
 from reconciler.render.revision import Revision
 from reconciler.render.roles import by_role, wired, with_templates
 from reconciler.render.sidecar import with_proxy_of
+from reconciler.render.warm_up import with_warm_up_of
 from reconciler.spec.policy import BaselineMode
 
 
@@ -43,7 +44,7 @@ def baseline_pod(old: Manifest, new: Manifest, mode: BaselineMode) -> Manifest:
     """Either way it runs the stable containers. With NEW, the rest of the pod is the canary's."""
     if mode == "OLD":
         return old
-    new = with_proxy_of(old, new)
+    new = with_proxy_of(old, with_warm_up_of(old, new))
     names = {volume["name"] for volume in new.get("volumes", [])}
     # The old containers may mount a volume that the canary has dropped.
     volumes = [

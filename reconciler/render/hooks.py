@@ -7,6 +7,7 @@ from reconciler.core import labels
 from reconciler.core.objects import Manifest
 from reconciler.render.revision import Revision, selector
 from reconciler.render.sidecar import without_proxy
+from reconciler.render.warm_up import without_warm_up
 from reconciler.spec.hooks import Hook
 from reconciler.spec.resolved import Service
 
@@ -39,7 +40,7 @@ def _source(revision: Revision, hook: Hook) -> Manifest:
 
 
 def hook_template(source: Manifest, hook: Hook, job: str) -> Manifest:
-    template = copy.deepcopy(source | {"spec": without_proxy(source["spec"])})
+    template = copy.deepcopy(source | {"spec": without_warm_up(without_proxy(source["spec"]))})
     metadata, spec = template.setdefault("metadata", {}), template["spec"]
     kept = {k: v for k, v in metadata.get("labels", {}).items() if not k.startswith(labels.GROUP)}
     metadata["labels"] = kept | {labels.HOOK: job}

@@ -10,6 +10,7 @@ from reconciler.core.names import config_copy_name
 from reconciler.core.objects import Manifest
 from reconciler.draining.marks import IN_SERVICE
 from reconciler.render.sidecar import DEFAULT_GRACE_SECONDS, add_proxy
+from reconciler.render.warm_up import add_warm_up
 from reconciler.spec.resolved import Service
 from reconciler.spec.restarts import annotation
 from reconciler.spec.revision import config_references
@@ -56,6 +57,9 @@ def pod_template(service: Service, name: str = "") -> Manifest:
         metadata["labels"][labels.COMPARISON] = service.revision
     if service.stamps:
         metadata["annotations"] = metadata.get("annotations", {}) | annotation(service.stamps)
+    takes_requests = service.roles[name].serves if name in service.roles else not name
+    if service.warm_up and takes_requests:
+        add_warm_up(template["spec"], service.warm_up)
     for config, holder, key in config_references(template):
         if config in service.config:
             holder[key] = config_copy_name(service.name, service.revision, holder[key])

@@ -21,7 +21,7 @@ def add_proxy(spec: Manifest, proxy: Proxy, policy: Policy) -> None:
     drain = max(math.ceil(policy.lingers_for), *(seconds or 0 for seconds in sleeps))
     longest = drain + math.ceil(policy.drain_timeout)
     grace = spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
-    sidecar = _container(proxy, drain, longest, proxy.resources or _resources(spec))
+    sidecar = _container(proxy, drain, longest, proxy.resources or default_resources(spec))
     for container, seconds in zip(spec["containers"], sleeps, strict=True):
         if seconds is not None:
             wait = {"httpGet": {"port": proxy.metrics_port, "path": haproxy.HOOK_PATH}}
@@ -62,7 +62,7 @@ def _sidecar_of(spec: Manifest) -> Manifest | None:
     return next((x for x in named if any(v["name"] == _HOLDS for v in x.get("env", []))), None)
 
 
-def _resources(spec: Manifest) -> Manifest:
+def default_resources(spec: Manifest) -> Manifest:
     """A quota may demand a limit of every container, and then the others have one."""
     limits = {
         name: amount
@@ -98,13 +98,18 @@ def _container(proxy: Proxy, drain: int, longest: int, resources: Manifest) -> M
             "terminationGracePeriodSeconds": 1,
         },
         "lifecycle": {"preStop": {"exec": {"command": haproxy.drain_command(proxy, drain)}}},
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _HAPROXY_USER,
-            "runAsGroup": _HAPROXY_USER,
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": restricted(),
+    }
+
+
+def restricted() -> Manifest:
+    """A security context that the restricted Pod Security level accepts."""
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": _HAPROXY_USER,
+        "runAsGroup": _HAPROXY_USER,
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
     }

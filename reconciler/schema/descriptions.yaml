@@ -41,12 +41,30 @@ ServiceBody:
   minReadySeconds: "How long a new pod must stay ready before it counts. Default: 0."
   requestsInFlight: Where a pod reports its requests, if that is not found by itself.
   proxy: true adds a sidecar that counts requests, and drains the pod and its kept connections.
+  warmUp: Requests that each new pod must answer before it gets traffic.
   restartOn: Secrets and ConfigMaps whose change in the cluster restarts the service.
   adopt: true takes over the running Deployment, Service and route of this name.
 ProxySettings:
   image: "An image with haproxy 2.6 or later, sh and socat. Default: a pinned official one."
   resources: "The sidecar's requests and limits. Default: 50m of CPU and 32Mi of memory."
   ports: "Names or numbers of the ports to front. Default: those known to be plain HTTP or gRPC."
+WarmUpSettings:
+  requests: They are sent in this order, one at a time.
+  image: "An image with haproxy, socat, sh and its usual commands. Default: that of `proxy`."
+  resources: "The sidecar's requests and limits. Default: 50m of CPU and 32Mi of memory."
+WarmUpRequest:
+  method: "GET, HEAD, POST, PUT or PATCH. Default: GET."
+  port: "A container's port, by name or number. Default: the target of the service's first TCP port."
+  path: "With any query. Default: /."
+  headers: Values by name.
+  secretHeaders: Headers whose values are in Secrets.
+  body: Text. JSON is sent as application/json, unless `headers` gives a Content-Type.
+  count: "How many answers of 2xx it needs. Default: 1."
+  timeout: "How long all of them may take before progressDeadline counts. Default: 2m."
+SecretHeader:
+  name: The header's name.
+  prefix: Text before the value, such as "Bearer ".
+  secretKeyRef: Where the value is.
 Adopt: {from: "The running workload to take over, if it has another name or kind."}
 Workload: {kind: Deployment or ReplicaSet., name: Its name in this namespace.}
 WorkloadRef: {apiVersion: Always apps/v1., kind: Always Deployment., name: The Deployment's name.}
@@ -118,7 +136,7 @@ Policy:
   routerDelay: >-
     How long a router takes to follow a change that it has accepted. Default: 0s for well-known
     gateways that run in the cluster, and 30s for other gateways and for load balancers.
-  progressDeadline: "A step that takes longer fails the rollout. Default: 10m."
+  progressDeadline: "A step that takes longer, beyond the time that pods' probes give them to start, fails the rollout. Default: 10m."
   onFailure: "Whether to propose a revert on a branch (the default), commit it, or leave Git alone."
   rollback: "manual holds a failed rollout for a person. Default: automatic."
   approveAfterRollback: true makes the first release after a rollback wait for an approval.

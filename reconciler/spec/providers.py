@@ -48,13 +48,13 @@ def _url_or_empty(text: str) -> str:
     return check_url(text) if text.strip() else ""
 
 
-def _header_name(text: str) -> str:
+def header_name(text: str) -> str:
     if not re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", text):
         raise ValueError("must be a header's name, with no space or colon")
     return text
 
 
-def _header_value(text: str) -> str:
+def header_value(text: str) -> str:
     text = text.strip()  # a token saved from a file often ends in a newline
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise ValueError("must be one line, with no control character")
@@ -76,8 +76,8 @@ Seconds = Annotated[int | str, PlainValidator(_seconds)]  # 0 means the default
 
 
 class Header(Model):
-    key: Annotated[str, once_filled(_header_name)]
-    value: Annotated[str, once_filled(_header_value)] = Field(repr=False)
+    key: Annotated[str, once_filled(header_name)]
+    value: Annotated[str, once_filled(header_value)] = Field(repr=False)
 
 
 class BasicAuth(Model):

@@ -19,10 +19,11 @@ from reconciler.spec.roles import Roles, resized, size_of
 from reconciler.spec.schema import Model
 from reconciler.spec.service import Port, Role, Route
 from reconciler.spec.start_time import start_allowance
+from reconciler.spec.warm_up import WarmUp
 from reconciler.workloads import WORKLOADS
 from reconciler.workloads.base import WorkloadKind
 
-_OF_A_REVISION = ("template", "workload", "config", "ports", "proxy")
+_OF_A_REVISION = ("template", "workload", "config", "ports", "proxy", "warm_up")
 
 
 class ComparisonService(Model):
@@ -57,6 +58,7 @@ class Service(Model):
     min_ready_seconds: int = 0
     requests_in_flight: PodMetrics | None = None  # None: wherever a known metric is found
     proxy: Proxy | None = None  # `ports` lead to it
+    warm_up: WarmUp | None = None
     policy_name: str = "progressive"
     policy: Policy = Policy()
     analyses: dict[str, Analysis] = {}  # those that the policy names, by `analysis_key`
@@ -106,7 +108,9 @@ class Service(Model):
     @property
     def start_allowance(self) -> float:
         """The most seconds that a pod may take to start before the deadline counts."""
-        return sum(map(start_allowance, containers(self.template)))
+        warming = self.warm_up.seconds if self.warm_up else 0
+        pods = map(containers, self.pod_templates.values())
+        return max(sum(map(start_allowance, each)) for each in pods) + warming
 
     @property
     def awaits(self) -> tuple[After, ...]:

@@ -16,6 +16,7 @@ from reconciler.spec.reader import Document
 from reconciler.spec.resolved import containers
 from reconciler.spec.scalars import suggest
 from reconciler.spec.schema import fault
+from reconciler.spec.warm_up import WarmUp
 
 CANONICAL_FORM = 1
 
@@ -26,11 +27,16 @@ _CONFIG_FIELDS = {"ConfigMap": ("data", "binaryData"), "Secret": ("data", "strin
 
 
 def revision_hash(
-    template: Manifest, config: Mapping[str, Manifest], proxy: Proxy | None = None
+    template: Manifest,
+    config: Mapping[str, Manifest],
+    proxy: Proxy | None = None,
+    warm_up: WarmUp | None = None,
 ) -> str:
     form = {"form": CANONICAL_FORM, "template": template, "config": config}
     if proxy:
         form["proxy"] = proxy.model_dump(mode="json", exclude_defaults=True)
+    if warm_up:
+        form["warmUp"] = warm_up.model_dump(mode="json", exclude_defaults=True)
     return digest(form)
 
 

@@ -26,6 +26,8 @@ def fields_of(service: Service, config: Mapping[str, Manifest]) -> Fields:
             found += ((f"the {kind} key {key}", text) for key, text in entries.items())
     if service.proxy:
         found.append(("proxy", service.proxy.model_dump(mode="json", exclude_defaults=True)))
+    if service.warm_up:
+        found.append(("warmUp", service.warm_up.model_dump(mode="json", exclude_defaults=True)))
     return {**_hashed(found), **image_fields(service.images)}
 
 

@@ -27,6 +27,7 @@ from reconciler.spec.scalars import (
     one_of,
 )
 from reconciler.spec.schema import FieldError, Metadata, Model, OurDocument
+from reconciler.spec.warm_up import WarmUpSettings
 from reconciler.workloads import READABLE
 
 MAX_ROUTES = 32
@@ -155,6 +156,7 @@ class ServiceBody(WithArguments):
     min_ready_seconds: Annotated[Whole, Field(ge=0)] = 0
     requests_in_flight: PodMetrics | None = None
     proxy: ProxyOrFlag = None
+    warm_up: WarmUpSettings | None = None
     restart_on: tuple[Watched, ...] = Field(default=(), max_length=MAX_WATCHED)
     adopt: AdoptOrFlag = None
     template: Manifest | None = None

@@ -9,19 +9,13 @@ import pytest
 from tests.support.cluster_ips import cluster_address, forwarded
 from tests.support.kept_callers import Callers, over_grpc, over_http
 from tests.support.project import policy
-from tests.support.proxied import HOST, SERVER, search_path
+from tests.support.proxied import HOST, RESTRICTED, SERVER, search_path
 from tests.support.waiting import eventually
 
 SECONDS = 0.2  # of each request
 LENIENT = {
     "acceptable": {"ratio": 1.1, "margin": "20%"},
     "unacceptable": {"ratio": 1.2, "margin": "60%"},
-}
-RESTRICTED = {
-    "runAsNonRoot": True,
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
 }
 
 

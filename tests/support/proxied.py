@@ -22,6 +22,12 @@ from tests.support.waiting import eventually
 
 HOST = "127.0.0.1"
 SERVER = Path(__file__).with_name("silent_server.py")
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def search_path():

@@ -15,6 +15,7 @@ from reconciler.spec.proxy import Proxy
 from reconciler.spec.restarts import Watched
 from reconciler.spec.schema import added
 from reconciler.spec.service import Port, Role, Route
+from reconciler.spec.warm_up import WarmUp
 
 
 class Stamp(Stored):
@@ -62,6 +63,7 @@ class Service(Stored):
     prune: bool = True
     requests_in_flight: PodMetrics | None = added(None)
     proxy: Proxy | None = added(None)
+    warm_up: WarmUp | None = added(None)
     monitored: tuple[str, ...] = added(())
     workload: Manifest | None = added(None)
     roles: dict[str, Role] = added({})

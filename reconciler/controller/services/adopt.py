@@ -146,6 +146,8 @@ class _Adopter:
                 difference = difference or reference
         if service.stamps or service.proxy:
             difference = difference or ("its restart" if service.stamps else "its proxy")
+        if service.warm_up:
+            difference = difference or "its warm-up"
         return Adoption.of(workload, service.revision, difference)
 
     async def _theirs(self, desired: list[Manifest]) -> list[tuple[Manifest, Manifest]]:

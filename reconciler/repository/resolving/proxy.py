@@ -8,7 +8,13 @@ from collections.abc import Iterator, Mapping
 from reconciler.core.errors import Invalid
 from reconciler.core.objects import Manifest, dig
 from reconciler.declarations.entry import Entry
-from reconciler.spec.pod_template import check_pod_template
+from reconciler.repository.resolving.sidecars import (
+    PROBES,
+    checked_resources,
+    port_beside,
+    ports_in_use,
+    take_port,
+)
 from reconciler.spec.proxy import (
     CONTAINER,
     METRICS_PORT,
@@ -24,13 +30,10 @@ from reconciler.spec.service import Port, ServiceBody, ServiceDocument
 
 Faults = Iterator[tuple[Location, str]]
 
-# Above the ports of Istio and Linkerd, and below those that Linux gives to outgoing connections.
-_FIRST, _SPAN = 20000, 10000
 _METRICS = 29999
 
 _PLAIN = {"http", "http2", "h2c", "grpc", "grpc-web", "ws", "web"}
 _NOT_PLAIN = {"https", "tls", "ssl", "wss", "grpcs", "tcp", "metrics"}
-_PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
 def resolve_proxy(
@@ -46,7 +49,7 @@ def resolve_proxy(
         if port.protocol == "TCP" and _is_chosen(port, body, template)
     }
     fronted = sorted(set(filter(None, chosen.values())))
-    resources, misshapen = _resources(settings)
+    resources, misshapen = checked_resources(settings.resources, "proxy")
     own = [*misshapen, *_port_faults(body, settings, chosen)]
     problems = [fault(entry.document, ("spec", *at), text) for at, text in own]
     for at, text in _pod_faults(template["spec"], fronted):
@@ -55,13 +58,13 @@ def resolve_proxy(
         raise Invalid(*problems)
 
     targets = (server_port(port.target_port or port.port, template) for port in body.ports)
-    taken = {*_ports_in_use(template), *filter(None, targets)}
-    listening = {server: _take(_FIRST + server % _SPAN, taken) for server in fronted}
+    taken = {*ports_in_use(template), *filter(None, targets)}
+    listening = {server: port_beside(server, taken) for server in fronted}
     proxy = Proxy.model_construct(
         listeners=tuple(
             ProxyListener(port=port, server=server) for server, port in listening.items()
         ),
-        metrics_port=_take(_METRICS, taken),
+        metrics_port=take_port(_METRICS, taken),
         image=settings.image,
         resources=resources,
     )
@@ -95,18 +98,8 @@ def _is_chosen(port: Port, body: ServiceBody, template: Manifest) -> bool:
 
 
 def _probed_by_tls(template: Manifest) -> set[int | None]:
-    gets = (dig(x, probe, "httpGet") for x in containers(template) for probe in _PROBES)
+    gets = (dig(x, probe, "httpGet") for x in containers(template) for probe in PROBES)
     return {server_port(get["port"], template) for get in gets if dig(get, "scheme") == "HTTPS"}
-
-
-def _resources(settings: ProxySettings) -> tuple[Manifest | None, list[tuple[Location, str]]]:
-    if not settings.resources:
-        return None, []
-    container = {"name": CONTAINER, "image": "proxy", "resources": settings.resources}
-    pod, faults = check_pod_template({"spec": {"containers": [container]}})
-    if faults:
-        return None, [(("proxy", *at[3:]), text) for at, text in faults]
-    return pod["spec"]["containers"][0].get("resources"), []
 
 
 def _port_faults(
@@ -155,18 +148,3 @@ def _pod_faults(spec: Manifest, fronted: list[int]) -> Faults:
                 "remove it, and let the server do that work on SIGTERM"
             )
             yield ("containers", index, "lifecycle", "preStop"), advice
-
-
-def _ports_in_use(template: Manifest) -> Iterator[int]:
-    for container in containers(template):
-        yield from (port["containerPort"] for port in container.get("ports", []))
-        for probe in _PROBES:
-            ports = (dig(container, probe, x, "port") for x in ("httpGet", "tcpSocket", "grpc"))
-            yield from (port for port in ports if isinstance(port, int))
-
-
-def _take(wanted: int, taken: set[int]) -> int:
-    while wanted in taken:
-        wanted += 1
-    taken.add(wanted)
-    return wanted

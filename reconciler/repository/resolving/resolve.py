@@ -20,6 +20,7 @@ from reconciler.repository.resolving.proxy import resolve_proxy
 from reconciler.repository.resolving.roles import resolve_roles
 from reconciler.repository.resolving.scaling import resolve_autoscaling, scaling_sources
 from reconciler.repository.resolving.stages import check_stages, policy_analyses
+from reconciler.repository.resolving.warm_up import resolve_warm_up
 from reconciler.repository.workload_settings import paced_as, seconds
 from reconciler.routers.base import Claim
 from reconciler.routers.common import split, stable_rules
@@ -78,6 +79,8 @@ def resolve(
     autoscaling = resolve_autoscaling(entry, template, find)
     proxy, ports = resolve_proxy(entry, workload, template)
     others = list(other_services(entry, find))
+    serving = [role.template for role in roles.values() if role.serves] if roles else [template]
+    warm_up = resolve_warm_up(entry, serving, proxy, others)
     service = Service.model_construct(
         _ALL_FIELDS,
         namespace=namespace,
@@ -89,6 +92,7 @@ def resolve(
             {"roles": hashed(roles)} if roles else template,
             {name: x.content for name, x in config.items()},
             proxy,
+            warm_up,
         ),
         template=template,
         workload=settings,
@@ -111,6 +115,7 @@ def resolve(
         min_ready_seconds=min_ready_seconds,
         requests_in_flight=body.requests_in_flight,
         proxy=proxy,
+        warm_up=warm_up,
         policy_name=body.policy,
         policy=tailored,
         analyses=analyses,
