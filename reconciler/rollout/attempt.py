@@ -133,7 +133,7 @@ class Situation:
         if isinstance(move, Shift):
             progress = replace(progress, weights=move.weights, timer=timer)
             return Attempt(progress, move, detail, requeue_after=0)
-        is_timed = running and not (overdue or timer.starting.allowed(starts))
+        is_timed = running and not (overdue or timer.starting.running)
         requeue_after = min(TICK, deadline - timer.elapsed) if is_timed else TICK
         return Attempt(replace(progress, timer=timer), move, detail, overdue, requeue_after)
 

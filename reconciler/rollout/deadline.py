@@ -65,17 +65,18 @@ class ProgressTimer:
     ) -> "ProgressTimer":
         """Neither a resize nor more pods that do not start is a new step."""
         read_at = now if running else None
+        lasting = min(REPORT_TROUBLE_AFTER, deadline)
         most = self.most if self.size in (0, size) else pods
         more = {name: count for name, count in pods.items() if count > most.get(name, 0)}
         seen = replace(self, most={**most, **more}, size=size, starved=starved)
         if more and not (starved and self.starved):
-            seen = replace(seen, starting=StartTimer())
+            seen = replace(seen, starting=StartTimer().read(0, starts, ready, lasting))
             return replace(
                 seen, elapsed=0, read_at=read_at, trouble="", reported_reasons=(), well_since=None
             )
         passed = 0 if self.read_at is None else min(max(0, now - self.read_at), _LONGEST_TICK)
-        starting = self.starting.read(passed, starts, ready, min(REPORT_TROUBLE_AFTER, deadline))
-        elapsed = min(deadline, self.elapsed + (0 if starting.allowed(starts) else passed))
+        starting = self.starting.read(passed, starts, ready, lasting)
+        elapsed = min(deadline, self.elapsed + (0 if self.starting.running else passed))
         return replace(seen, elapsed=elapsed, read_at=read_at, well_since=None, starting=starting)
 
     def arrived(self, now: float, deadline: float) -> "ProgressTimer":
@@ -83,7 +84,9 @@ class ProgressTimer:
         well_since = now if self.well_since is None else self.well_since
         if not (self.at_gate and self.elapsed) or now - well_since >= deadline:
             return ProgressTimer(newest=self.newest)
-        well = replace(self, well_since=well_since, starting=replace(self.starting, note=""))
+        well = replace(
+            self, well_since=well_since, starting=replace(self.starting, running=(), note="")
+        )
         return replace(well, read_at=None, trouble="", reported_reasons=())
 
     def rounded(self, deadline: float) -> "ProgressTimer":

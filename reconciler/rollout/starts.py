@@ -52,6 +52,7 @@ def allowance_in(message: str) -> float:
 class StartTimer:
     used: Mapping[str, float] = field(default_factory=dict)  # seconds, by container
     ready: int = 0  # the most pods that have been ready while others started
+    running: tuple[str, ...] = ()  # the containers that the time until the next reading goes to
     note: str = ""  # for the status, once a start has lasted
 
     def allowed(self, starts: Iterable[Start]) -> list[Start]:
@@ -65,13 +66,17 @@ class StartTimer:
         self, passed: float, starts: Sequence[Start], ready: int, lasting: float
     ) -> "StartTimer":
         """A start that has taken `lasting` seconds is worth a note, which is a commit."""
-        timer = replace(self, used={}, ready=ready) if starts and ready > self.ready else self
+        used = {name: self.used.get(name, 0) + passed for name in self.running if passed}
+        timer = replace(self, used={**self.used, **used})
+        if starts and ready > self.ready:
+            timer = replace(timer, used={}, ready=ready)
         allowed = timer.allowed(starts)
-        used = {x.container: timer.used.get(x.container, 0) + passed for x in allowed}
-        notes = [x.note for x in allowed if x.note == self.note or used[x.container] >= lasting]
-        used = {name: seconds for name, seconds in used.items() if seconds}
-        return replace(timer, used={**timer.used, **used}, note=min(notes, default=""))
+        told = (
+            x for x in allowed if x.note == self.note or timer.used.get(x.container, 0) >= lasting
+        )
+        note = min((each.note for each in told), default="")
+        return replace(timer, running=tuple(each.container for each in allowed), note=note)
 
     def rounded(self, step: float) -> "StartTimer":
         used = {name: time - time % step for name, time in self.used.items() if time >= step}
-        return replace(self, used=used, ready=self.ready if used else 0)
+        return replace(self, used=used, ready=self.ready if used else 0, running=())

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from reconciler.rollout.deadline import ProgressTimer
 from reconciler.rollout.health import Health, symptom_of_pods
 from reconciler.rollout.intent import begin
 from reconciler.rollout.observed import Observed, Pods
@@ -126,6 +127,13 @@ def test_a_pod_that_never_starts_fails_in_time_however_often_it_is_made_again(re
         world.crash(pod_of(world, V2))
     assert "made no progress in 10m" in world.progress.failure
     assert DEADLINE < world.now - began < ALLOWED + DEADLINE + 30
+
+
+def test_the_seconds_before_a_start_ends_are_not_the_deadlines():
+    timer, step = ProgressTimer(), {"running": True, "pods": {V2: 1}, "size": 1, "starved": True}
+    for now, starts in [(0, []), (1, [Start("app", 60)]), (6, [Start(WARM_UP, 60)]), (10, [])]:
+        timer = timer.read(now, 6, starts=starts, **step)
+    assert (timer.elapsed, timer.starting.used) == (1, {"app": 5, WARM_UP: 4})
 
 
 def test_the_time_used_outlives_the_controller_and_is_seldom_stored():

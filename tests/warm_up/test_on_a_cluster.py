@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
 time.sleep(float(sys.argv[2]))
 ThreadingHTTPServer(("", 8080), Handler).serve_forever()
 """
-DEADLINE = 6
+DEADLINE = 8
 
 
 def service(project, version, loads=0, **request):

@@ -39,6 +39,7 @@ class Hold(Stored):
 class StartTimer(Stored):
     used: dict[str, float] = {}
     ready: int = 0
+    running: tuple[str, ...] = ()
     note: str = ""
 
 

@@ -25,7 +25,10 @@ _UNREADY = "publishNotReadyAddresses"
 
 
 def resolve_warm_up(
-    entry: Entry, templates: Sequence[Manifest], proxy: Proxy | None, other_services: Sequence[Entry]
+    entry: Entry,
+    templates: Sequence[Manifest],
+    proxy: Proxy | None,
+    other_services: Sequence[Entry],
 ) -> WarmUp | None:
     """`templates` are those of the pods that take the service's requests."""
     body = entry.model_as(ServiceDocument).spec
