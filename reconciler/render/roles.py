@@ -43,7 +43,7 @@ def parts(service: Service, layout: Layout) -> Iterator[Part]:
             continue
         size, is_stable = service.replicas, layout.stable in ("", name)
         pods = Ratio(counts, size, is_stable).pods(replicas, layout.still_called.get(name, ()))
-        share = WorkloadShare(replicas=replicas, of=size, counts=counts, rounds_up=is_stable)
+        share = WorkloadShare(replicas=replicas, of=size, counts=counts, roundsUp=is_stable)
         for role, own in by_role(revision).items():
             yield Part(name, role, own, pods[role], share.annotation)
 
