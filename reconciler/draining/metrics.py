@@ -12,7 +12,8 @@ from prometheus_client.samples import Sample
 
 class _Server(NamedTuple):
     in_flight: tuple[str, ...]  # summed: the running requests, and then the queued ones
-    finished: str = ""  # empty where a middleware counts HTTP requests of every kind
+    finished: str = ""  # its own counter of requests, if it has one
+    is_http: bool = False  # a middleware, which counts HTTP requests of every kind
 
 
 _SERVERS = (
@@ -22,8 +23,9 @@ _SERVERS = (
     _Server(("sglang:num_running_reqs", "sglang:num_queue_reqs"), "sglang:num_requests_total"),
     _Server(("tgi_batch_current_size", "tgi_queue_size"), "tgi_request_success"),
     _Server(("nv_inference_pending_request_count",), "nv_inference_request_success"),
-    _Server(("http_server_active_requests",)),
-    _Server(("http_requests_in_flight",)),
+    _Server(("llamacpp:requests_processing", "llamacpp:requests_deferred")),
+    _Server(("http_server_active_requests",), is_http=True),
+    _Server(("http_requests_in_flight",), is_http=True),
 )
 _HTTP_COUNTERS = (
     "http_requests_total",
@@ -65,7 +67,7 @@ def read_page(page: str, own_paths: Collection[str], metric: str | None = None) 
     http = of_users(counted)
     answered = _sum(http or ())
     failed = _sum(each for each in http or () if _label(each, _STATUS_LABELS).startswith("5"))
-    for server in [_Server((metric,))] if metric else _SERVERS:
+    for server in [_Server((metric,), is_http=True)] if metric else _SERVERS:
         gauges = [found for name in server.in_flight if (found := series(name)) is not None]
         if gauges:
             counter = series(server.finished) if server.finished else http
@@ -73,7 +75,7 @@ def read_page(page: str, own_paths: Collection[str], metric: str | None = None) 
                 server.in_flight[0],
                 in_flight=sum(map(_sum, gauges)),
                 finished=None if counter is None else _sum(counter),
-                is_http=not server.finished,
+                is_http=server.is_http,
                 answered=answered,
                 failed=failed,
                 own=own(server.in_flight[0]),

@@ -1,5 +1,6 @@
 import pytest
 
+from reconciler.draining.activity import Activity, Meter
 from reconciler.draining.metrics import read_page
 
 OWN = {"/healthz", "/metrics"}
@@ -14,6 +15,7 @@ OWN = {"/healthz", "/metrics"}
             7,
         ),
         ("sglang:num_running_reqs 1\r\nsglang:num_queue_reqs 2\r\n", 3),
+        ("llamacpp:requests_processing 2\nllamacpp:requests_deferred 1", 3),
         ("tgi_batch_current_size 3\ntgi_queue_size 1", 4),
         ('nv_inference_pending_request_count{model="a"} 5', 5),
         ('http_server_active_requests{http_route="/metrics"} 1\nhttp_server_active_requests 2', 2),
@@ -31,6 +33,11 @@ def test_running_and_queued_requests_count_and_our_own_do_not(page, in_flight):
 @pytest.mark.parametrize("page", ["", "<html>hello</html>", "http_requests_in_flight_max 3"])
 def test_a_page_with_no_count_has_no_metric(page):
     assert read_page(page, OWN).metric == ""
+
+
+def test_the_one_stream_of_a_server_with_no_counter_is_not_taken_for_our_scrape():
+    reading = read_page("llamacpp:requests_processing 1\nllamacpp:requests_deferred 0", OWN)
+    assert Activity(since=0, meter=Meter.of(reading)).after(reading, now=1).in_flight == 1
 
 
 def test_a_service_can_name_its_own_metric():
