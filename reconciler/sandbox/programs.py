@@ -17,10 +17,15 @@ def silent(_message: str) -> None:
     """Reports no progress."""
 
 
+def cache_folder() -> Path:
+    return (
+        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "reconciler"
+    )
+
+
 def fetch_programs(specs: Sequence[str], on_progress: Progress = silent) -> Path:
     """The `bin` folder of a cached installation of `specs`, such as `["etcd=3.4"]`."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    cache /= "reconciler"
+    cache = cache_folder()
     prefix = cache / "programs" / digest(sorted(set(specs)))
     if not (prefix / "complete").exists():
         try:

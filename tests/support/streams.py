@@ -3,6 +3,7 @@
 import http.client
 import json
 import threading
+import time
 from collections import Counter
 from contextlib import closing, suppress
 from typing import NamedTuple
@@ -44,9 +45,12 @@ class Streams:
     The callers' starts are spread over one stream's length, so some stream is always young.
     """
 
+    patience = 30  # seconds without a byte
+
     def __init__(self, gateway, host, seconds=30, callers=8):
         self._address, self._host, self._seconds = urlsplit(gateway).netloc, host, seconds
         self._stop, self._ended, self.callers_started = threading.Event(), [], set()
+        self.durations = []  # of the whole streams, in seconds
         self._deadline = threading.Timer(_LONGEST, self._stop.set)
         self._threads = [
             threading.Thread(target=self._call, args=(seconds * index / callers,), daemon=True)
@@ -93,10 +97,12 @@ class Streams:
 
     def ask(self, seconds):
         """One stream, which is not counted."""
-        tokens = max(1, round(seconds * TOKENS_PER_SECOND))
-        body = json.dumps({"prompt": "Count", "stream": True, "max_tokens": tokens})
+        request = self.request(seconds)
+        body = json.dumps(request | {"stream": True})
         headers = {"Host": self._host, "Content-Type": "application/json"}
-        with closing(http.client.HTTPConnection(self._address, timeout=30)) as connection:
+        with closing(
+            http.client.HTTPConnection(self._address, timeout=self.patience)
+        ) as connection:
             try:
                 connection.request("POST", "/v1/completions", body, headers)
                 reply = connection.getresponse()
@@ -105,15 +111,26 @@ class Streams:
             if reply.status != 200:
                 return Stream("refused", str(reply.status))
             events = _events(reply)
-        model = json.loads(events[0])["model"] if events else "before its first token"
-        return Stream("whole" if events[tokens:] == ["[DONE]"] else "cut", model)
+        model = (
+            json.loads(events[0]).get("model", events[0]) if events else "before its first token"
+        )
+        return Stream("whole" if self.is_whole(events, request) else "cut", model)
+
+    def request(self, seconds):
+        return {"prompt": "Count", "max_tokens": max(1, round(seconds * TOKENS_PER_SECOND))}
+
+    def is_whole(self, events, request):
+        return events[request["max_tokens"] :] == ["[DONE]"]
 
     def _call(self, delay):
         for _ in range(_MOST_STREAMS):
             if self._stop.wait(delay):
                 return
             self.callers_started.add(threading.get_ident())
+            began = time.monotonic()
             self._ended.append(stream := self.ask(self._seconds))
+            if stream.outcome == "whole":
+                self.durations.append(time.monotonic() - began)
             delay = 0 if stream.outcome == "whole" else 0.1
 
 
