@@ -73,7 +73,8 @@ def wait(
     for found in poller.until(deadline):
         if not shown or (found.result, found.message) != (shown.result, shown.message):
             since, shown = time.monotonic(), None
-            more = allowance_in(found.message) if timeout is None else 0
+            # Only a service's own status, since a plain object's message is anyone's text.
+            more = allowance_in(found.status.message) if found.status and timeout is None else 0
             poller.extend(more)
             allowed += more
         goes_on = found.result == CommitResult.PENDING or (

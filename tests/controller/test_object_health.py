@@ -1,7 +1,9 @@
 """The health of plain objects, under Kubernetes' own controllers."""
 
+from itertools import groupby
+
 from tests.support.commands import reconciler
-from tests.support.project import STATUS, pod_template, widgets
+from tests.support.project import STATUS, parse, pod_template, widgets
 from tests.support.waiting import eventually
 
 DISK = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -54,6 +56,7 @@ def test_a_bad_image_is_seen_explained_and_taken_back(project):
     assert "its pods are ready" in wait("db", first)
 
     bad = release("missing", "12s")
+    project.api.delete(project.path("deployments", "web"))
     project.once(expect=1)
     for name in ("db", "agent"):
         assert "Image" in objects(project)[name]["message"]
@@ -74,6 +77,7 @@ def test_a_bad_image_is_seen_explained_and_taken_back(project):
     assert objects(project)["one"]["message"] == "no login as *****"
 
     path = f"default/{project.namespace}/objects/Deployment.apps/web.yaml"
-    assert len(project.origin.versions(STATUS, path)) <= 3
+    phases = [parse(each)["phase"] for each in project.origin.versions(STATUS, path)]
+    assert [phase for phase, _ in groupby(phases)] == ["Progressing", "Healthy"] * 2
     project.push(widget=None, web=None)
     eventually(lambda: objects(project).keys() == {"db", "agent", "disk", crd_name})

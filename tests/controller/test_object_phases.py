@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconciler.controller.objects.health import deadline_of
 from reconciler.controller.objects.phases import Course, advance
 from reconciler.health import HealthState, ObjectHealth
 
@@ -73,3 +74,15 @@ def test_an_operator_with_ever_new_reasons_makes_few_commits():
 def test_what_waits_for_others_never_fails():
     waiting = ObjectHealth.waiting("NotBound", "unbound")
     assert reports(CHANGED, {0: waiting}) == [(0, "Progressing", "unbound")]
+
+
+def test_the_deadline_leaves_a_slow_pod_the_time_of_its_startup_probe():
+    probe = {"periodSeconds": 10, "failureThreshold": 180}
+    spec = {"template": {"spec": {"containers": [{"name": "model", "startupProbe": probe}]}}}
+    model = {
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        "metadata": {"name": "a"},
+        "spec": spec,
+    }
+    assert (deadline_of(model, model), deadline_of(model, None)) == (2400, 600)

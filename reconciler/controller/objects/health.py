@@ -16,7 +16,7 @@ from reconciler.controller.source.git_state import GitState
 from reconciler.controller.workqueue import Result
 from reconciler.controller.writeback.status_writer import StatusWriter
 from reconciler.core.exit_status import ExitStatus
-from reconciler.core.objects import Manifest, ObjectKey
+from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.health import (
     HealthState,
     ObjectHealth,
@@ -32,6 +32,8 @@ from reconciler.repository.repository import Repository
 from reconciler.rollout.gates import timestamp
 from reconciler.rollout.progress import Phase
 from reconciler.spec.object_rules import progress_deadline
+from reconciler.spec.resolved import containers
+from reconciler.spec.start_time import start_allowance
 from reconciler.status.objects import ObjectAddress, ObjectStatus, fingerprint_of
 
 
@@ -71,6 +73,8 @@ class HealthReporter:
             self.forget(key)
             return Result()
         followed = self._follow(key, document, is_written=change.verb != "keep")
+        if change.verb == "create" and not followed.course.is_changed:  # the cluster had lost it
+            followed.course = Course(is_changed=True, reported_at=clock.now())
         live, now, look_in = self._cluster.owned.get(key), clock.now(), None
         if known is FINISHED and followed.course.phase == Phase.FAILED:  # which it stays
             self._report(key, followed)
@@ -124,7 +128,10 @@ class HealthReporter:
         self, key: ObjectKey, followed: _Followed, seen: ObjectHealth, now: float
     ) -> float | None:
         may_turn = makes_pods(key) or key.kind == "Pod" or is_custom(key)
-        before, deadline = followed.course, progress_deadline(followed.document)
+        before, deadline = (
+            followed.course,
+            deadline_of(followed.document, self._cluster.owned.get(key)),
+        )
         is_current = seen.state == HealthState.CURRENT
         if self._settings.once and before.phase == Phase.HEALTHY and not is_current:
             before, followed.commit = Course(), ""  # it will not stay to see whether this lasts
@@ -183,6 +190,14 @@ class HealthReporter:
 
     def _recorded(self, key: ObjectKey) -> ObjectStatus | None:
         return self._status_writer.latest.plain_object(self._address(key))
+
+
+def deadline_of(document: Manifest, live: Manifest | None) -> float:
+    """With the time that its pods' probes give them to start."""
+    template = dig(live, "spec", "template") if makes_pods(ObjectKey.of(document)) else None
+    return progress_deadline(document) + sum(
+        map(start_allowance, containers(template) if template else ())
+    )
 
 
 def _resumed(last: ObjectStatus) -> Course:
