@@ -32,6 +32,7 @@ nav:
           - integrations/custom-routers.md
           - integrations/services.md
           - integrations/attached-policies.md
+          - integrations/inference-pool.md
       - Metrics:
           - integrations/prometheus.md
           - integrations/web.md

@@ -33,11 +33,11 @@ from reconciler.kube.diff import patch_between
 from reconciler.kube.errors import Refused
 from reconciler.kube.pods import count_pods
 from reconciler.render.manifests import settled_layout, workloads
+from reconciler.render.pools import divided
 from reconciler.render.revision import config_copies
 from reconciler.repository.pruning import Verb
 from reconciler.repository.repository import Repository
 from reconciler.rollout.observed import Observed
-from reconciler.routers.common.split import split
 from reconciler.workloads import WORKLOADS
 
 _SPARED = {
@@ -177,6 +177,6 @@ async def _service_differences(
     for ref in readiness.refs(service):
         route = await readiness.referenced_route(cluster, key, ref)
         if route and ObjectKey.of(route) not in repository.objects:
-            wanted = split(route, key, layout.named_weights, layout.header_mirror, layout.stable)
+            wanted = divided(route, service, layout)
             operations = tuple(patch_between(route, wanted))
             yield Change(ObjectKey.of(route), "patch" if operations else "keep", operations)

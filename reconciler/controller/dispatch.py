@@ -255,8 +255,9 @@ class Controller:
             self.queue.add(service)
 
     def policies_changed(self, service: ServiceKey) -> None:
-        if self.cluster.rollout(service):
-            self.queue.add(service)
+        for each in (service, *self.cluster.policy_watchers.pop(service)):
+            if self.cluster.rollout(each):
+                self.queue.add(each)
 
     def look_at_services(self) -> None:
         for service in self.services.memories:

@@ -14,6 +14,7 @@ SERVING = f"{GROUP}/serving"  # on a pod: "false" while it drains
 ANALYSIS = f"{GROUP}/analysis"
 HOOK = f"{GROUP}/hook"
 EXPERIMENT = f"{GROUP}/experiment"
+PICKER = f"{GROUP}/picker"  # on a copy of an endpoint picker and on its pods: the copy's name
 
 # Annotations that we write
 APPLIED = f"{GROUP}/applied"

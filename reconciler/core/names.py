@@ -29,6 +29,11 @@ def part_name(revision: str, role: str) -> str:
     return f"{revision}-{role}" if role else revision
 
 
+def picker_name(service: str, revision: str) -> str:
+    """The name of the Deployment and the Service of a revision's endpoint picker."""
+    return suffixed(service, f"{revision}-picker")
+
+
 def tag_name(service: str, tag: str) -> str:
     """The name of a tag's Service and route, and the start of its host."""
     return f"{tag}-{service}"

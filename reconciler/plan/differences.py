@@ -7,6 +7,7 @@ from itertools import compress
 from reconciler.core.objects import Manifest
 from reconciler.core.text import without_logins
 from reconciler.declarations.service import Declared
+from reconciler.plan.pools import pool_changes
 from reconciler.plan.values import CREDENTIAL, changed_values
 from reconciler.spec.resolved import Service, containers
 from reconciler.spec.service import ServiceDocument
@@ -37,6 +38,7 @@ def differences(before: Declared, after: Declared) -> Iterator[str]:
     for sidecar, (had, has) in sidecars.items():
         if had != has:
             yield f"{'removes' if not has else 'changes' if had else 'adds'} its {sidecar}"
+    yield from pool_changes(old.pool, new.pool)
     for name in sorted({*old.config, *new.config}):
         was, now = (_entries(each.config_content.get(name, {})) for each in (before, after))
         lines = changed_values(was, now, hidden=not name.startswith("ConfigMap/"))

@@ -22,11 +22,12 @@ from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
+from reconciler.plan.pools import picker_pods
 from reconciler.plan.starting_point import KnownHistory, StartingPoint, starting_point
 from reconciler.plan.successors import succession_notes
 from reconciler.plan.values import changed_in_object
 from reconciler.plan.warnings import blind_judges, risks_of_rolling, weakened_gates
-from reconciler.render.attached import by_target
+from reconciler.render.attached import attached_to, by_target
 from reconciler.render.copies import baseline_pod
 from reconciler.render.revision import pod_template
 from reconciler.repository.claimants import Claimants
@@ -87,7 +88,9 @@ def plan(
             continue  # a broken file is mended to what runs already
         for rollout in _rollouts(start, after):
             sized = at_assumed_size(*rollout, replicas)
-            services.append(_service_plan(*sized, attached.get(key, []), with_patches))
+            services.append(
+                _service_plan(*sized, attached_to(after.service, attached), with_patches)
+            )
         old, new = start.declared and start.declared.service, after.service
         is_shared = start.declared and start.declared.shared_policy != after.shared_policy
         if is_shared and old and old.policy_name == new.policy_name and old.policy != new.policy:
@@ -192,6 +195,8 @@ def _what(start: StartingPoint, after: Declared, kind: Kind) -> Iterator[str]:
             f"adopts {source.kind} {source.name}, if that runs and no pod of ours does: "
             "with the same pod template nothing restarts, and with another it takes every stage"
         )
+    if kind != "resize":
+        yield from picker_pods(after.service)
     if start.declared is None:
         yield from (f"image {image}" for image in after.service.images)
         yield from override_changes(None, after)

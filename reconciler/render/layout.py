@@ -24,6 +24,7 @@ class Layout:
     still_called: Mapping[str, Collection[str]] = field(default_factory=dict)  # roles, by revision
     is_draining: bool = False  # some pod has been withdrawn, and all others are labelled
     is_routed: bool = True  # not while another service still has to serve its hosts
+    idle_pickers: frozenset[str] = frozenset()  # the revisions whose picker must not run yet
 
     @property
     def busiest(self) -> str:

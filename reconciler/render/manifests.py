@@ -15,11 +15,13 @@ from reconciler.render.attached import inheriting
 from reconciler.render.comparison_service import comparison_names
 from reconciler.render.layout import Layout
 from reconciler.render.other_services import other_services
+from reconciler.render.pools import POOL_TEMPLATE, pooled_ports, template_names
 from reconciler.render.proxying import marked
-from reconciler.render.revision import Revision, pod_template, selector, staying
+from reconciler.render.revision import Revision, frozen_pool, pod_template, selector, staying
 from reconciler.render.scraping import scraped_once
 from reconciler.routers.base import H2C
 from reconciler.routers.common.abilities import router_template
+from reconciler.spec.inference_pool import POOL_GROUP, POOL_KIND
 from reconciler.spec.resolved import Service
 from reconciler.spec.service import Port, Route
 from reconciler.templating.engine import render
@@ -27,7 +29,11 @@ from reconciler.templating.files import built_in_templates
 from reconciler.workloads import READABLE
 
 SERVICE_TEMPLATES = ("revision-service.yaml", "service.yaml", "preview-service.yaml")
-WORKLOAD_TEMPLATES = (*(kind.template_file for kind in READABLE.values()), *SERVICE_TEMPLATES)
+WORKLOAD_TEMPLATES = (
+    *(kind.template_file for kind in READABLE.values()),
+    *SERVICE_TEMPLATES,
+    POOL_TEMPLATE,
+)
 
 
 def settled_layout(service: Service) -> Layout:
@@ -66,10 +72,11 @@ def freeze(service: Service) -> Revision:
         ]
         return template
 
+    draft = Revision({}, service.ports, pool=frozen_pool(service))
     if service.roles:
         templates = {role: final(role) for role in service.roles}
-        return roles.with_templates(Revision({}, service.ports), service.roles, templates)
-    return Revision(final(""), service.ports)
+        return roles.with_templates(draft, service.roles, templates)
+    return replace(draft, template=final(""))
 
 
 def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
@@ -89,8 +96,9 @@ def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
 
 
 def traffic_objects(service: Service, layout: Layout) -> list[Manifest]:
-    """Services, and then the routes that we make."""
-    return [*_role_services(service, layout), *_entrances(service, layout)]
+    """Pools with their pickers, Services, and then the routes that we make."""
+    entrances = _entrances(service, layout)
+    return [*_pools(service, layout, entrances), *_role_services(service, layout), *entrances]
 
 
 def _role_services(service: Service, layout: Layout) -> Iterator[Manifest]:
@@ -162,6 +170,17 @@ def _entrances(service: Service, layout: Layout) -> list[Manifest]:
 
 def all_objects(service: Service, layout: Layout) -> list[Manifest]:
     return [*workloads(service, layout), *traffic_objects(service, layout)]
+
+
+def _pools(service: Service, layout: Layout, traffic: list[Manifest]) -> Iterator[Manifest]:
+    """A pool selects what its revision's Service does, so a pod that drains leaves both."""
+    for name in (name for name, revision in layout.revisions.items() if revision.pool):
+        key = ObjectKey("", "Service", service.namespace, revision_name(service.name, name))
+        for own in (each for each in traffic if ObjectKey.of(each) == key):
+            names = template_names(service, layout, name, own["spec"]["selector"])
+            for manifest in _render(service, POOL_TEMPLATE, "", **names):
+                manifest["metadata"]["labels"] |= names["picker"]["selector"]
+                yield manifest
 
 
 def _for_activators(manifest: Manifest, layout: Layout) -> Manifest:
@@ -266,23 +285,18 @@ def _route_names(service: Service, layout: Layout) -> Iterator[Manifest]:
         made += not route.ref
         gateway = route.gateway and route.gateway.model_dump(exclude_none=True)
         named: list[Manifest] = [
-            {
-                "name": revision_name(service.name, name),
-                "hash": name,
-                "port": port,
-                "weight": weight,
-            }
+            backend
             for name, weight in _stable_first(layout)
             if (port := _port_of(route, service, layout.revisions[name].ports))
+            for backend in _backends(service, layout, name, port, weight)
         ]
         backends = [each for each in named if each["weight"]]
         header_mirror, header, mirror = layout.header_mirror, None, None
         canary = layout.revisions.get(header_mirror.canary)
         if canary and (port := _port_of(route, service, canary.ports)):
-            name = revision_name(service.name, header_mirror.canary)
-            backend = {"name": name, "hash": header_mirror.canary, "port": port}
+            weight = layout.weights.get(header_mirror.canary, 0)
             to_canary = {
-                "backend": backend | {"weight": layout.weights.get(header_mirror.canary, 0)}
+                "backend": _backends(service, layout, header_mirror.canary, port, weight)[0]
             }
             if header_mirror.header:
                 header = to_canary | {
@@ -307,6 +321,19 @@ def _route_names(service: Service, layout: Layout) -> Iterator[Manifest]:
                 "header": header,
                 "mirror": mirror,
             }
+
+
+def _backends(
+    service: Service, layout: Layout, name: str, port: int, weight: int
+) -> list[Manifest]:
+    """A revision that served before it had a pool keeps its Service until the pool is ready."""
+    revision = layout.revisions[name]
+    own = {"name": revision_name(service.name, name), "hash": name, "port": port, "weight": weight}
+    own |= {"group": None, "kind": None}
+    if port not in pooled_ports(revision):
+        return [own]
+    pool = own | {"group": POOL_GROUP, "kind": POOL_KIND}
+    return [own, pool | {"weight": 0}] if revision.awaits_pool and name == layout.stable else [pool]
 
 
 def _stable_first(layout: Layout) -> list[tuple[str, int]]:

@@ -11,6 +11,7 @@ from reconciler.core.objects import Manifest
 from reconciler.draining.marks import IN_SERVICE
 from reconciler.render.sidecar import DEFAULT_GRACE_SECONDS, add_proxy
 from reconciler.render.warm_up import add_warm_up
+from reconciler.spec.inference_pool import InferencePool
 from reconciler.spec.resolved import Service
 from reconciler.spec.restarts import annotation
 from reconciler.spec.revision import config_references
@@ -26,6 +27,8 @@ class Revision:
     ports: tuple[Port, ...] = ()
     roles: Mapping[str, Role] = field(default_factory=dict)  # with them, `template` is one's
     size: int = 0  # its own, once Git has gone on to roles, whose sizes are not for its pods
+    pool: InferencePool | None = None
+    awaits_pool: bool = False  # that has never been ready, so routes give it no weight
 
     @property
     def counts(self) -> dict[str, int]:
@@ -60,14 +63,25 @@ def pod_template(service: Service, name: str = "") -> Manifest:
     takes_requests = service.roles[name].serves if name in service.roles else not name
     if service.warm_up and takes_requests:
         add_warm_up(template["spec"], service.warm_up)
-    for config, holder, key in config_references(template):
-        if config in service.config:
-            holder[key] = config_copy_name(service.name, service.revision, holder[key])
+    _name_config_copies(service, template)
     if service.proxy and not name:
         add_proxy(template["spec"], service.proxy, service.policy)
     else:
         add_drain(template["spec"], math.ceil(service.policy.lingers_for))
     return {"metadata": metadata, **template}
+
+
+def frozen_pool(service: Service) -> InferencePool | None:
+    """Its picker reads the revision's own copies of the configuration too."""
+    if pool := copy.deepcopy(service.pool):
+        _name_config_copies(service, pool.picker_template)
+    return pool
+
+
+def _name_config_copies(service: Service, template: Manifest) -> None:
+    for config, holder, key in config_references(template):
+        if config in service.config:
+            holder[key] = config_copy_name(service.name, service.revision, holder[key])
 
 
 def add_drain(spec: Manifest, seconds: int) -> None:

@@ -62,6 +62,8 @@ class Repository:
             if source := declared.service.adopt:
                 taken |= {source.key(key.namespace)}
                 taken |= declared.makes
+            if pool := declared.service.pool_ref:
+                taken.update(pool.keys(key.namespace))
             for each in taken:
                 found.setdefault(each, []).append(key)
         return found

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from reconciler.core.objects import Manifest
 from reconciler.declarations.service import Declared
-from reconciler.render.attached import by_target, with_copies
+from reconciler.render.attached import attached_to, by_target, with_copies
 from reconciler.render.manifests import all_objects, freeze, settled_layout
+from reconciler.render.pools import divided
 from reconciler.render.revision import config_copies
 from reconciler.repository.repository import Repository
 from reconciler.rollout.stages import StagePlan
-from reconciler.routers.common.split import split
 
 # What other objects need comes first, and what could refuse other objects comes last.
 _RANKS = {
@@ -40,14 +40,13 @@ def settled_manifests(repository: Repository) -> list[Manifest]:
 def _objects(repository: Repository) -> Iterator[Manifest]:
     for key, manifest in repository.objects.items():
         for borrower in repository.borrowers.get(key, ()):
-            manifest = split(
-                manifest, borrower, {repository.services[borrower].service.revision: 100}
-            )
+            service = repository.services[borrower].service
+            manifest = divided(manifest, service, settled_layout(service))
         yield manifest
     policies = by_target(repository.objects.values())
     for _, declared in sorted(repository.services.items()):
         made = converged(declared, declared.base)
-        yield from with_copies(declared.service, policies.get(declared.service.key, ()), made)
+        yield from with_copies(declared.service, attached_to(declared.service, policies), made)
 
 
 def converged(declared: Declared, stable: Declared | None) -> list[Manifest]:

@@ -22,8 +22,8 @@ def at_level(
         traffic = max(level.traffic, progress.traffic)
         return Goal({new: Share(max(level.new, pods_for(traffic, budget.size)), traffic)})
     sides = [progress.baseline, new] if level.baseline else [new]
-    down = any(progress.weights.get(side) and not observed[side].serving for side in sides)
-    if level.new and down and observed[stable].serving:
+    down = any(progress.weights.get(side) and observed[side].is_down for side in sides)
+    if level.new and down and not observed[stable].is_down:
         # Its traffic is going nowhere. Move that back, and keep a few pods that may recover.
         kept = min(observed[new].wanted, budget.step, budget.most_pods - 1)
         cover = Share(min(budget.size, budget.most_pods - kept), 100)

@@ -64,6 +64,8 @@ def symptom_of_pods(
     health: Health, observed: Observed, size: int, starts: Sequence[Start] = ()
 ) -> Symptom | None:
     """Pods that are within their time to start are no fault while others serve, and no cure."""
+    if cut_off := [x for x in observed.revisions.values() if x.unreachable and x.serving]:
+        return Symptom("unreachable", cut_off[0].trouble, DOWN_GRACE)
     troubled = [pods for pods in observed.revisions.values() if pods.trouble and pods.wanted]
     # A cluster's own autoscaler needs unschedulable pods, in order to add nodes.
     is_broken = any(not pods.unschedulable for pods in troubled)

@@ -26,6 +26,7 @@ class Pods:
     draining: int = 0  # beyond `wanted`, and kept until their requests end; they can be taken back
     newest: float = 0  # when the youngest ready pod was made
     error_rate: float | None = None  # the share of their requests that they fail, if it is known
+    unreachable: bool = False  # routers cannot use them, as while their endpoint picker is down
     starts: tuple[Start, ...] = ()  # one for each pod that its probes or its warm-up give time
     roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
     # Of a workload that always removes its highest index: the unready ones beneath a ready one.
@@ -44,7 +45,11 @@ class Pods:
 
     @property
     def routable(self) -> int:
-        return min(self.listed, self.serving)
+        return 0 if self.unreachable else min(self.listed, self.serving)
+
+    @property
+    def is_down(self) -> bool:
+        return self.unreachable or not self.serving
 
     @property
     def occupied(self) -> int:

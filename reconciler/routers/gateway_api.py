@@ -1,11 +1,13 @@
 """Gateway API's HTTPRoute and GRPCRoute, behind any gateway that implements them."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 from reconciler.core import labels
+from reconciler.core.names import REVISION_PATTERN
 from reconciler.core.objects import Manifest, ObjectKey, dig, mappings
 from reconciler.routers.base import (
     H2C,
@@ -20,6 +22,7 @@ from reconciler.routers.base import (
     UsesGateways,
     texts,
 )
+from reconciler.spec.inference_pool import names_a_pool
 from reconciler.spec.schema import Location
 from reconciler.spec.service import Route
 
@@ -85,7 +88,10 @@ class GatewayApi(MatchesHeaders, MirrorsRequests, AdoptsRoutes, UsesGateways):
     def target(self, backend: Manifest, namespace: str) -> str:
         is_service = not backend.get("group") and backend.get("kind") in (None, "Service")
         is_local = backend.get("namespace") in (None, namespace)
-        return str(backend.get("name")) if is_service and is_local else ""
+        name = str(backend.get("name"))
+        # A revision's pool has the name of its Service.
+        is_copy = names_a_pool(backend, namespace) and re.search(f"-{REVISION_PATTERN}$", name)
+        return name if (is_service and is_local) or is_copy else ""
 
     def retarget(self, backend: Manifest, name: str, revision: str) -> Manifest:
         return backend | {"name": name}

@@ -7,6 +7,7 @@ from reconciler.core.objects import Manifest
 GATEWAY_API = "gateway.networking.k8s.io"
 ISTIO = "networking.istio.io"
 TRAEFIK = "traefik.io"
+INFERENCE = "inference.networking.k8s.io"
 
 # Defaults by path under `spec`, as Gateway API 1.5 has them. `[]` stands for a list's items.
 _ANY_PATH = {"type": "PathPrefix", "value": "/"}
@@ -36,6 +37,12 @@ _GATEWAY = {
     "listeners.[].allowedRoutes.kinds.[].group": GATEWAY_API,
 }
 
+_POOL = {
+    "endpointPickerRef.group": "",
+    "endpointPickerRef.kind": "Service",
+    "endpointPickerRef.failureMode": "FailClose",
+}
+
 # Traefik reads none of its kinds until it can list them all.
 _TRAEFIK_KINDS = (
     *("IngressRoute", "IngressRouteTCP", "IngressRouteUDP", "Middleware", "MiddlewareTCP"),
@@ -60,6 +67,7 @@ _KINDS = (
     _Kind(GATEWAY_API, "TLSRoute", "tlsroutes", ("v1",), _ROUTE),
     _Kind(GATEWAY_API, "ReferenceGrant", "referencegrants", ("v1", "v1beta1"), {}),
     _Kind(GATEWAY_API, "BackendTLSPolicy", "backendtlspolicies", ("v1",), {}),
+    _Kind(INFERENCE, "InferencePool", "inferencepools", ("v1",), _POOL),
     _Kind(ISTIO, "VirtualService", "virtualservices", ("v1", "v1beta1", "v1alpha3"), {}),
     _Kind(ISTIO, "DestinationRule", "destinationrules", ("v1", "v1beta1", "v1alpha3"), {}),
     *(_Kind(TRAEFIK, name, f"{name.lower()}s", ("v1alpha1",), {}) for name in _TRAEFIK_KINDS),

@@ -35,6 +35,7 @@ ServiceBody:
   routes: How requests reach it. With none, traffic follows the pod counts.
   service: Fields of the Kubernetes Service that has this service's name.
   previewService: The name of one more Service, which selects the new revision.
+  inferencePool: An InferencePool in the repository. Routes lead to each revision's own copy of it and of its picker.
   otherServices: Names of v1 Services in the repository, which then select only revisions with traffic.
   after: What must be Healthy before a rollout starts.
   hooks: Commands that run once, before and after a rollout.

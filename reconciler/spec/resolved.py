@@ -11,6 +11,7 @@ from reconciler.spec.autoscaling import Autoscaling
 from reconciler.spec.experiment import ExperimentStep
 from reconciler.spec.exposure import Exposure
 from reconciler.spec.hooks import Hooks
+from reconciler.spec.inference_pool import InferencePool, PoolRef
 from reconciler.spec.load_source import PodMetrics
 from reconciler.spec.policy import After, Policy
 from reconciler.spec.proxy import Proxy
@@ -23,7 +24,7 @@ from reconciler.spec.warm_up import WarmUp
 from reconciler.workloads import WORKLOADS
 from reconciler.workloads.base import WorkloadKind
 
-_OF_A_REVISION = ("template", "workload", "config", "ports", "proxy", "warm_up")
+_OF_A_REVISION = ("template", "workload", "config", "ports", "proxy", "warm_up", "pool")
 
 
 class ComparisonService(Model):
@@ -59,6 +60,8 @@ class Service(Model):
     requests_in_flight: PodMetrics | None = None  # None: wherever a known metric is found
     proxy: Proxy | None = None  # `ports` lead to it
     warm_up: WarmUp | None = None
+    pool: InferencePool | None = None  # part of the revision
+    pool_ref: PoolRef | None = None  # as Git has it today, even under a pin
     policy_name: str = "progressive"
     policy: Policy = Policy()
     analyses: dict[str, Analysis] = {}  # those that the policy names, by `analysis_key`

@@ -11,6 +11,7 @@ from itertools import chain
 
 from reconciler.core.errors import Invalid
 from reconciler.core.objects import Manifest, dig, digest
+from reconciler.spec.inference_pool import InferencePool
 from reconciler.spec.proxy import Proxy
 from reconciler.spec.reader import Document
 from reconciler.spec.resolved import containers
@@ -31,12 +32,15 @@ def revision_hash(
     config: Mapping[str, Manifest],
     proxy: Proxy | None = None,
     warm_up: WarmUp | None = None,
+    pool: InferencePool | None = None,
 ) -> str:
     form = {"form": CANONICAL_FORM, "template": template, "config": config}
     if proxy:
         form["proxy"] = proxy.model_dump(mode="json", exclude_defaults=True)
     if warm_up:
         form["warmUp"] = warm_up.model_dump(mode="json", exclude_defaults=True)
+    if pool:
+        form["pool"] = pool.model_dump(mode="json")
     return digest(form)
 
 

@@ -148,6 +148,7 @@ class ServiceBody(WithArguments):
     overrides: Manifest = {}  # fields of the policy, which are checked together with it
     ports: tuple[Port, ...] = Field(default=(), max_length=100)
     routes: tuple[Route, ...] = Field(default=(), max_length=MAX_ROUTES)
+    inference_pool: Name | None = None
     service: Exposure = Exposure()
     preview_service: ServiceName | None = None
     other_services: tuple[ServiceName, ...] = Field(default=(), max_length=MAX_ROUTES)

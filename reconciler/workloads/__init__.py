@@ -1,5 +1,6 @@
 """The kinds of workload, one in each file. See docs/develop/adding-a-workload.md."""
 
+from reconciler.core import labels
 from reconciler.core.objects import Manifest, dig
 from reconciler.workloads.base import WorkloadKind
 from reconciler.workloads.deployment import DeploymentKind
@@ -15,7 +16,8 @@ _POD_OWNERS = {each.pod_owner for each in _ALL}
 
 
 def is_workload(manifest: Manifest) -> bool:
-    return manifest["kind"] in WORKLOADS
+    """An endpoint picker is a Deployment too, but runs no pod of a revision."""
+    return manifest["kind"] in WORKLOADS and not dig(manifest, "metadata", "labels", labels.PICKER)
 
 
 def has_finished(pod: Manifest) -> bool:

@@ -11,6 +11,8 @@ spec:
     - $if: not route.mirror
       backendRefs: &weighted
         - $for: backend in route.backends + route.idle
+          group: "{{ backend.group }}" # these two are set only for an InferencePool
+          kind: "{{ backend.kind }}"
           name: "{{ backend.name }}"
           port: "{{ backend.port }}"
           weight: "{{ backend.weight }}"
@@ -30,5 +32,7 @@ spec:
         - headers:
             - {type: Exact, name: "{{ route.header.name }}", value: "{{ route.header.value }}"}
       backendRefs:
-        - name: "{{ route.header.backend.name }}"
+        - group: "{{ route.header.backend.group }}"
+          kind: "{{ route.header.backend.kind }}"
+          name: "{{ route.header.backend.name }}"
           port: "{{ route.header.backend.port }}"

@@ -33,11 +33,6 @@ MOST_WEIGHT = 999
 _VERSION = "gateway.networking.k8s.io/v1"
 _CLASSES = f"/apis/{_VERSION}/gatewayclasses"
 _GATEWAYS = f"/apis/{_VERSION}/namespaces/default/gateways"
-_WATCHED = {
-    "httproutes": f"apis/{_VERSION}",
-    "services": "api/v1",
-    "endpointslices": "apis/discovery.k8s.io/v1",
-}
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
 
 
@@ -47,8 +42,11 @@ class LateRouter(NamedTuple):
 
 
 @contextmanager
-def late_router(sandbox, namespace, weight_delay=8, endpoint_delay=18):
-    """Serves `namespace`, which need not exist yet. The delays are in seconds."""
+def late_router(sandbox, namespace, weight_delay=8, endpoint_delay=18, module=__name__):
+    """Serves `namespace`, which need not exist yet. The delays are in seconds.
+
+    `module` is the one to run, which may `serve` a subclass of the Controller.
+    """
     api, name = sandbox.api, _gateway_name(namespace)
     listener = {"name": "http", "port": 80, "protocol": "HTTP"}
     listener["allowedRoutes"] = {"namespaces": {"from": "All"}}
@@ -65,7 +63,7 @@ def late_router(sandbox, namespace, weight_delay=8, endpoint_delay=18):
         folder = sandbox.kubeconfig.parent
         arguments = [folder, namespace, server.fileno(), weight_delay, endpoint_delay]
         process = subprocess.Popen(
-            sandbox.inside([sys.executable, "-m", __name__, *arguments]),
+            sandbox.inside([sys.executable, "-m", module, *arguments]),
             cwd=Path(__file__).parents[2],
             env=clean_environment(),
             pass_fds=[server.fileno()],
@@ -91,7 +89,7 @@ def _gateway_name(namespace):
     return f"late-{namespace}"
 
 
-def _condition(kind, subject, reason="", message=""):
+def condition_of(kind, subject, reason="", message=""):
     """True, unless there is a reason against it."""
     return {
         "type": kind,
@@ -103,34 +101,44 @@ def _condition(kind, subject, reason="", message=""):
     }
 
 
-def _backends(route):
+def backends_of(route):
     return [each for rule in route["spec"]["rules"] for each in rule.get("backendRefs", [])]
 
 
+def _identity(backend):
+    return backend["kind"], backend["name"], backend.get("port")
+
+
 def _is_too_heavy(route):
-    return any(each["weight"] > MOST_WEIGHT for each in _backends(route))
+    return any(each["weight"] > MOST_WEIGHT for each in backends_of(route))
 
 
 class Controller:
     """Confirms what it sees at once, and hands it to the proxy after a delay."""
 
+    watched = (
+        ("httproutes", f"apis/{_VERSION}"),
+        ("services", "api/v1"),
+        ("endpointslices", "apis/discovery.k8s.io/v1"),
+    )
+
     def __init__(self, api, namespace, proxy, weight_delay, endpoint_delay):
         self.api, self.namespace, self.proxy = api, namespace, proxy
         self.weight_delay, self.endpoint_delay = weight_delay, endpoint_delay
-        self.seen = {plural: {} for plural in _WATCHED}
+        self.seen = {plural: {} for plural, _ in self.watched}
         self.accepted = {}  # the last acceptable version of each route
         self.loop, self.lock = asyncio.get_running_loop(), threading.Lock()
 
     def start(self):
-        for plural in _WATCHED:
+        for plural, _ in self.watched:
             threading.Thread(target=self._watch, args=(plural,), daemon=True).start()
         for collection, kinds in (_CLASSES, ["Accepted"]), (_GATEWAYS, ["Accepted", "Programmed"]):
             path = f"{collection}/{_gateway_name(self.namespace)}"
-            conditions = [_condition(kind, self.api.get(path)) for kind in kinds]
+            conditions = [condition_of(kind, self.api.get(path)) for kind in kinds]
             self.api.patch(f"{path}/status", {"status": {"conditions": conditions}})
 
     def _path(self, plural):
-        return f"/{_WATCHED[plural]}/namespaces/{self.namespace}/{plural}"
+        return f"/{dict(self.watched)[plural]}/namespaces/{self.namespace}/{plural}"
 
     def _watch(self, plural):
         try:
@@ -151,7 +159,7 @@ class Controller:
             name: x for name, x in routes.items() if not _is_too_heavy(x)
         }
         accepted = list(self.accepted.values())
-        named = {(each["name"], each["port"]) for route in accepted for each in _backends(route)}
+        named = {_identity(each) for route in accepted for each in backends_of(route)}
         self._later(self.weight_delay, "routes", accepted)
         self._later(self.endpoint_delay, "endpoints", {x: self._endpoints(*x) for x in named})
         for route in routes.values():
@@ -165,7 +173,10 @@ class Controller:
         parents = route["spec"].get("parentRefs", [])
         return [each for each in parents if (each.get("namespace"), each["name"]) == ours]
 
-    def _endpoints(self, service, number):
+    def _exists(self, backend):
+        return backend["name"] in self.seen["services"]
+
+    def _endpoints(self, _kind, service, number):
         ports = dig(self.seen["services"], service, "spec", "ports", default=[])
         names = [each.get("name", "") for each in ports if each["port"] == number]
         return [
@@ -180,21 +191,24 @@ class Controller:
 
     def _confirm(self, route):
         refusal = ("UnsupportedValue", f"a weight is above {MOST_WEIGHT}")
-        missing = sorted({each["name"] for each in _backends(route)} - self.seen["services"].keys())
+        missing = sorted({each["name"] for each in backends_of(route) if not self._exists(each)})
         complaint = ("BackendNotFound", f"no Service {', '.join(missing)}")
         conditions = [
-            _condition("Accepted", route, *(refusal if _is_too_heavy(route) else ())),
-            _condition("ResolvedRefs", route, *(complaint if missing else ())),
+            condition_of("Accepted", route, *(refusal if _is_too_heavy(route) else ())),
+            condition_of("ResolvedRefs", route, *(complaint if missing else ())),
         ]
-        before = dig(route, "status", "parents", default=[])
+        self._report("httproutes", route, self._parents(route), conditions)
+
+    def _report(self, plural, subject, gateways, conditions):
+        before = dig(subject, "status", "parents", default=[])
         parents = [each for each in before if each["controllerName"] != CONTROLLER] + [
             {"parentRef": each, "controllerName": CONTROLLER, "conditions": conditions}
-            for each in self._parents(route)
+            for each in gateways
         ]
         if _substance(parents) == _substance(before):
             return
-        metadata = {"resourceVersion": route["metadata"]["resourceVersion"]}
-        path = f"{self._path('httproutes')}/{route['metadata']['name']}/status"
+        metadata = {"resourceVersion": subject["metadata"]["resourceVersion"]}
+        path = f"{self._path(plural)}/{subject['metadata']['name']}/status"
         try:
             self.api.patch(path, {"metadata": metadata, "status": {"parents": parents}})
         except ApiError as error:
@@ -238,7 +252,7 @@ class Proxy:
         if not (backends := [each for each in rule.get("backendRefs", []) if each["weight"]]):
             return web.Response(status=503, text="no backend")
         [backend] = self.random.choices(backends, [each["weight"] for each in backends])
-        if not (endpoints := self.endpoints.get((backend["name"], backend["port"]))):
+        if not (endpoints := self.endpoints.get(_identity(backend))):
             return web.Response(status=503, text="no endpoints")
         return await self._forward(request, self.random.choice(endpoints))
 
@@ -269,7 +283,7 @@ def _end_to_end(headers):
     return [(name, value) for name, value in headers.items() if name.lower() not in _HOP_BY_HOP]
 
 
-async def _main(folder, namespace, listener, *delays):
+async def serve(controller, folder, namespace, listener, *delays):
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(sock_connect=2),
@@ -280,11 +294,11 @@ async def _main(folder, namespace, listener, *delays):
     runner = web.ServerRunner(web.Server(proxy.handle))
     await runner.setup()
     await web.SockSite(runner, socket.socket(fileno=int(listener))).start()
-    Controller(
+    controller(
         SandboxFolder(Path(folder)).api("admin"), namespace, proxy, *map(float, delays)
     ).start()
     await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
-    asyncio.run(_main(*sys.argv[1:]))
+    asyncio.run(serve(Controller, *sys.argv[1:]))

@@ -3,6 +3,7 @@
 gateway.networking.k8s.io: [backendtlspolicies, backendlbpolicies]
 gateway.networking.x-k8s.io: [xbackendtrafficpolicies]
 gateway.k8s.aws: [targetgroupconfigurations]
+inference.networking.x-k8s.io: [inferencemodelrewrites]
 networking.gke.io:
   - gcpbackendpolicies
   - gcpsessionaffinitypolicies
@@ -42,6 +43,9 @@ telemetry.istio.io: [telemetries]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [inference.networking.k8s.io]
+  resources: [inferencepools]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [networking.istio.io]
   resources: [virtualservices, destinationrules]

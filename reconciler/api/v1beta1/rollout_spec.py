@@ -9,6 +9,7 @@ from reconciler.spec.adoption import Workload
 from reconciler.spec.autoscaling import Autoscaling
 from reconciler.spec.exposure import Exposure
 from reconciler.spec.hooks import Hooks
+from reconciler.spec.inference_pool import InferencePool, PoolRef
 from reconciler.spec.load_source import PodMetrics
 from reconciler.spec.policy import After, Policy
 from reconciler.spec.proxy import Proxy
@@ -65,6 +66,8 @@ class Service(Stored):
     proxy: Proxy | None = added(None)
     warm_up: WarmUp | None = added(None)
     monitored: tuple[str, ...] = added(())
+    pool: InferencePool | None = added(None)
+    pool_ref: PoolRef | None = added(None)
     workload: Manifest | None = added(None)
     roles: dict[str, Role] = added({})
 

@@ -6,6 +6,7 @@ from reconciler.api.codec import Stored
 from reconciler.api.v1beta1.analysis import Run, Verdict
 from reconciler.api.v1beta1.status import FormerRevision, Status
 from reconciler.core.objects import Manifest
+from reconciler.spec.inference_pool import InferencePool
 from reconciler.spec.schema import added
 from reconciler.spec.service import Port, Role, RouteRef
 
@@ -109,6 +110,8 @@ class Revision(Stored):
     ports: tuple[Port, ...] = ()
     roles: dict[str, Role] = added({})
     size: int = added(0)
+    pool: InferencePool | None = added(None)
+    awaits_pool: bool = added(False)
 
 
 class Adoption(Stored):

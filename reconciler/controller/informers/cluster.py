@@ -49,6 +49,7 @@ class Cluster:
         self.claims = LiveClaims(api, self.referenced)
         self.applier = Applier(api, self.owned, settings.owner)
         self.route_watchers = Subscriptions[ObjectKey]()
+        self.policy_watchers = Subscriptions[ServiceKey]()  # to a pool, or its picker
 
     @property
     def sees_the_workloads(self) -> bool:

@@ -15,6 +15,7 @@ from reconciler.controller.routes import trials
 from reconciler.controller.routes.conflicts import RouteConflicts
 from reconciler.controller.routes.handover import RouteHandover
 from reconciler.controller.routes.policy_copies import trailing
+from reconciler.controller.routes.pools import original_may_serve
 from reconciler.controller.service_rollout import (
     State,
     read_accepted,
@@ -27,15 +28,18 @@ from reconciler.controller.workqueue import Result
 from reconciler.core import labels
 from reconciler.core.exit_status import ExitStatus
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
+from reconciler.kube import clock
 from reconciler.kube.change import Change
 from reconciler.kube.diff import diff
 from reconciler.kube.errors import Conflict, InTheWay, Refused
 from reconciler.kube.resource import NAMESPACES
 from reconciler.render.layout import named_weights
+from reconciler.render.pools import pools_of
 from reconciler.repository.pruning import Verb
 from reconciler.rollout.progress import Phase
 from reconciler.routers import ROUTE_KINDS
-from reconciler.routers.common.split import split
+from reconciler.routers.common.split import names_service, split
+from reconciler.spec.inference_pool import PoolRef, pools_named_by
 
 log = structlog.get_logger()
 
@@ -134,8 +138,11 @@ class ObjectReconciler:
             if (progress := state.progress).suspended:
                 return Change(key, "keep")
             weights = named_weights(state.revisions, progress.routed_weights)
-            terms = (weights, progress.header_mirror, progress.stable)
+            pools = pools_of(self._pool_of(service), state.revisions)
+            terms = (weights, progress.header_mirror, progress.stable, pools)
             divided = split(desired, service, *terms)
+            if self._changes_pool(service, pools.original, divided):
+                return Change(key, "keep")
             if not (
                 allowed := trailing(
                     self._cluster, self._git.repository, service, desired, divided, *terms
@@ -159,6 +166,22 @@ class ObjectReconciler:
             rollout = self._cluster.owned.get(key)
             if route in routes_named_by(rollout) and (state := read_state(rollout)):
                 yield ServiceKey(key.namespace, key.name), state
+
+    def _pool_of(self, service: ServiceKey) -> PoolRef | None:
+        """Git's, since a route may name the pool in the commit that adds it."""
+        known = self._git.repository.services.get(service) or read_accepted(
+            self._cluster.rollout(service)
+        )
+        return known.service.pool_ref if known else None
+
+    def _changes_pool(self, service: ServiceKey, pool: PoolRef | None, route: Manifest) -> bool:
+        """Only the service's reconcile knows whether the user's own pool can take requests."""
+        is_broken = service in self._git.repository.broken
+        live = self._cluster.owned.get(ObjectKey.of(route)) if pool or is_broken else None
+        if not (live and names_service(live, service, pool)):
+            return False
+        before, after = (pools_named_by(each, service.namespace) for each in (live, route))
+        return bool((pool and pool.name in before ^ after) or (is_broken and after - before))
 
     async def _catch_up_with_other_shards(self, route: ObjectKey) -> None:
         """Their weights may show in the route before they do in our copy of the ServiceRollout."""
@@ -198,7 +221,12 @@ class ObjectReconciler:
         for service in self._git.repository.successors.get(key, ()):
             # A Deployment that has become a workloadRef serves until its successor does.
             serves = dig(self._cluster.rollout(service), "status", "phase") == Phase.HEALTHY
-            if not (serves or self._git.repository.services[service].stops_first):
+            declared = self._git.repository.services[service]
+            if (pool := declared.service.pool_ref) and key in pool.keys(key.namespace):
+                state = read_state(self._cluster.rollout(service))
+                if not serves or original_may_serve(declared.service, state, clock.now()):
+                    return Result(_RETRY_PRUNE)
+            elif not (serves or declared.stops_first):
                 return Result(_RETRY_PRUNE)
         if (await self._cluster.applier.delete(live)).verb == "delete":
             log.info("prune", object=str(key))

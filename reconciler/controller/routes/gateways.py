@@ -34,7 +34,8 @@ async def why_no_header_or_mirror(cluster: Cluster, service: Service, progress: 
     for ref in readiness.refs(service):
         with suppress(Refused):  # the route's own write says so
             live = await readiness.referenced_route(cluster, service.key, ref)
-            if live and (reason := unserved(live, service.key, progress.weights, header_mirror)):
+            terms = (progress.weights, header_mirror, service.pool_ref)
+            if live and (reason := unserved(live, service.key, *terms)):
                 return reason
     return await cannot_mirror(cluster, service, level.mirror) if level.mirror else ""
 

@@ -18,7 +18,10 @@ from reconciler.kube.change import Change
 from reconciler.kube.diff import goal
 from reconciler.kube.errors import InTheWay, Refused
 from reconciler.render.attached import (
+    BYPASSED,
     DESTINATION_RULE,
+    attachments,
+    bypassed,
     copies,
     inheriting,
     is_copy,
@@ -28,14 +31,17 @@ from reconciler.render.attached import (
 from reconciler.render.attached_status import unaccepted
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import traffic_objects
+from reconciler.render.pools import divided
 from reconciler.repository.repository import Repository
+from reconciler.routers.common.pools import Pools
 from reconciler.routers.common.split import names_service, split
+from reconciler.spec.inference_pool import POOL_KIND
 from reconciler.spec.resolved import Service
 from reconciler.workloads import WORKLOADS
 
 _FAILED_DEPENDENCY = 424  # which waiting may mend
 _RETRY = 5.0
-_NAME_NO_BACKEND = ("Service", *WORKLOADS, "Job", "ConfigMap", "Secret")
+_NAME_NO_BACKEND = ("Service", POOL_KIND, *WORKLOADS, "Job", "ConfigMap", "Secret")
 
 
 def originals(
@@ -64,7 +70,12 @@ class PolicyCopies:
         self.traffic = made = inheriting(service, traffic_objects(service, layout), entrance)
         self._revisions = [name for each in made if (name := revision_served_by(each))]
         self._ours = [each for each in cluster.owned.group(service.key) if is_applied(each)]
-        self._originals = originals(cluster, repository, service.key)
+        self._targets = attachments(service)
+        self._originals: dict[ObjectKey, Manifest] = {}
+        for target in self._targets:
+            self._originals |= originals(cluster, repository, target)
+            if target != service.key:
+                cluster.policy_watchers.add(target, service.key)
         self._held: dict[str, str] = {}  # why no route that names it may be written, by revision
         self._copies = self._copies_of(self._originals.values())
         self._unseen = self._unseen_kinds() if service.routes else {}
@@ -119,15 +130,15 @@ class PolicyCopies:
     def check_split(self, live: Manifest | None) -> None:
         """Refuses to divide the user's own route too early."""
         if live and self._held:
-            key, layout = self._service.key, self._layout
-            edited = split(live, key, layout.named_weights, layout.header_mirror, layout.stable)
+            edited = divided(live, self._service, self._layout)
             if edited != live and (why := self._objection(edited)):
                 raise Refused(why, _FAILED_DEPENDENCY)
 
     async def differences(self, pruner: Pruner) -> AsyncIterator[Change | str]:
         """For `diff`, so as they will be once the originals are what Git says."""
         cluster, service = self._cluster, self._service
-        declared = cluster.policies.declared(service.key, self._repository.objects)
+        in_git = (cluster.policies.declared(x, self._repository.objects) for x in self._targets)
+        declared = {key: policy for each in in_git for key, policy in each.items()}
         found = {
             key: goal(declared[key], original) if key in declared else original
             for key, original in self._originals.items()
@@ -187,6 +198,9 @@ class PolicyCopies:
 
     async def _unguarded(self, revision: str) -> str:
         ours, service = self._cluster.owned, self._service
+        ref = self._layout.revisions[revision].pool and service.pool_ref
+        if ref and (policy := bypassed(service, self._originals.values())):
+            return f"{policy} {BYPASSED.format(service.name, ref.name)}"
         for original, copy in (x for x in self._copies if revision_of(x[1]) == revision):
             if not (live := ours.get(key := ObjectKey.of(copy))):
                 return f"{key} has not been made yet"
@@ -242,8 +256,13 @@ class PolicyCopies:
         for live in filter(is_copy, self._ours):
             key = ObjectKey.of(live)
             is_spare = key not in wanted and revision_of(live) in self._revisions
-            if is_spare and await self._is_seen(live):
+            if is_spare and not self._has_former_pool(live) and await self._is_seen(live):
                 await self._cluster.applier.delete(live)
+
+    def _has_former_pool(self, copy: Manifest) -> bool:
+        """A pool's policies leave Git with it, while its copy still serves."""
+        pool, ref = self._layout.revisions[revision_of(copy)].pool, self._service.pool_ref
+        return pool is not None and not (ref and pool.names == (ref.name, ref.picker))
 
     async def _is_seen(self, copy: Manifest) -> bool:
         """The cache may not know its kind, so the original's absence is confirmed."""
@@ -253,7 +272,7 @@ class PolicyCopies:
         with suppress(Refused):
             resource = await api.resource(copy["apiVersion"], key.kind)
             original = await api.get(resource, key.namespace, key.name)
-            return not (original and self._service.key in targets(original))
+            return not (original and targets(original).intersection(self._targets))
         return False
 
     def _is_leaving(self, original: Manifest, pruner: Pruner) -> bool:
@@ -283,22 +302,23 @@ def trailing(
     repository: Repository,
     service: ServiceKey,
     route: Manifest,
-    divided: Manifest,
+    wanted: Manifest,
     weights: Mapping[str, int],
     header_mirror: HeaderMirrorRouting,
     stable: str,
+    pools: Pools,
 ) -> Manifest | None:
-    """What to apply of a route in Git, which `divided` is by the stored weights. None for nothing.
+    """What to apply of a route in Git, which `wanted` is by the stored weights. None for nothing.
 
     Where there are policies, only the service's own reconcile may lead a route to a new backend.
     """
     if not (cluster.policies.unread or originals(cluster, repository, service)):
-        return divided
+        return wanted
     live = cluster.owned.get(ObjectKey.of(route))
-    if not (live and names_service(live, service)):
+    if not (live and names_service(live, service, pools.original)):
         return route
-    is_current = split(live, service, weights, header_mirror, stable) == live
-    return divided if is_current else None
+    is_current = split(live, service, weights, header_mirror, stable, pools) == live
+    return wanted if is_current else None
 
 
 def _may_route(manifest: Manifest) -> bool:

@@ -7,7 +7,6 @@ from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.routes import trials
 from reconciler.controller.routes.policy_copies import PolicyCopies
 from reconciler.controller.service_rollout import KIND
-from reconciler.core.header_mirror import NO_HEADER_MIRROR
 from reconciler.core.names import revision_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig, digest
 from reconciler.core.ownership import is_applied
@@ -15,16 +14,19 @@ from reconciler.declarations.lookup import route_key
 from reconciler.kube.errors import Refused
 from reconciler.render.attached import is_copy
 from reconciler.render.layout import Layout
+from reconciler.render.pools import divided
 from reconciler.repository.repository import Repository
 from reconciler.routers import REF_KINDS, ROUTERS
 from reconciler.routers.common import split, status
 from reconciler.spec.experiment import RUN_KIND
+from reconciler.spec.inference_pool import POOL_KIND
 from reconciler.spec.resolved import Service
 from reconciler.spec.service import RouteRef
 from reconciler.workloads import WORKLOADS
 
 _NOT_ROUTES = (
     "Service",
+    POOL_KIND,
     *WORKLOADS,
     "Job",
     "ConfigMap",
@@ -50,28 +52,28 @@ async def referenced_route(cluster: Cluster, key: ServiceKey, ref: RouteRef) -> 
     return cluster.referenced.get(route)
 
 
-async def divide(cluster: Cluster, key: ServiceKey, ref: RouteRef, layout: Layout | None) -> str:
-    """Writes the weights into one route, or gives it back. Returns what is wrong with it."""
+async def divide(cluster: Cluster, service: Service, ref: RouteRef, layout: Layout) -> str:
+    """Writes the weights into one route. Returns what is wrong with it."""
+    if live := await referenced_route(cluster, service.key, ref):
+        await cluster.applier.edit(live, divided(live, service, layout), cache=cluster.referenced)
+    return _unusable(live, service, ref)
+
+
+async def give_back(cluster: Cluster, key: ServiceKey, ref: RouteRef) -> None:
     if live := await referenced_route(cluster, key, ref):
-        weights, header_mirror = (
-            (layout.named_weights, layout.header_mirror) if layout else ({}, NO_HEADER_MIRROR)
-        )
-        edited = split.split(live, key, weights, header_mirror, layout.stable if layout else "")
-        await cluster.applier.edit(live, edited, cache=cluster.referenced)
-    return _unusable(live, key, ref)
+        await cluster.applier.edit(live, split.split(live, key, {}), cache=cluster.referenced)
 
 
-def _unusable(live: Manifest | None, key: ServiceKey, ref: RouteRef) -> str:
+def _unusable(live: Manifest | None, service: Service, ref: RouteRef) -> str:
     if live is None:
-        return f"{ref.kind} {key.namespace}/{ref.name} does not exist"
-    return (
-        "" if split.names_service(live, key) else f"{ObjectKey.of(live)} does not name {key.name}"
-    )
+        return f"{ref.kind} {service.namespace}/{ref.name} does not exist"
+    is_named = split.names_service(live, service.key, service.pool_ref)
+    return "" if is_named else f"{ObjectKey.of(live)} does not name {service.name}"
 
 
 async def router_delay(cluster: Cluster, service: Service) -> float:
     """That of the slowest load balancer in front of it."""
-    fronts = [x for x in cluster.owned.group(service.key) if x["kind"] != KIND]
+    fronts = [x for x in cluster.owned.group(service.key) if x["kind"] not in (KIND, POOL_KIND)]
     for ref in refs(service):
         with suppress(Refused):  # `why_unrouted` reports it
             fronts += filter(None, [await referenced_route(cluster, service.key, ref)])
@@ -110,13 +112,12 @@ async def why_unrouted(
             objects.append(live)
         for ref in refs(service):
             route = await referenced_route(cluster, service.key, ref)
-            fault = _unusable(route, service.key, ref)
+            fault = _unusable(route, service, ref)
             if fault and forward:
                 return fault, None
             if route is None or fault:  # on the way back, one that sends us nothing is no obstacle
                 continue
-            terms = (layout.named_weights, layout.header_mirror, layout.stable)
-            if split.split(route, service.key, *terms) != route:
+            if divided(route, service, layout) != route:
                 return f"{ObjectKey.of(route)} is not up to date yet", None
             objects.append(route)
     except Refused as error:

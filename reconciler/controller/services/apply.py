@@ -41,6 +41,7 @@ from reconciler.rollout.deadline import REPORT_TROUBLE_AFTER
 from reconciler.routers.common import status
 from reconciler.routers.common.claims import claims_of
 from reconciler.spec.experiment import RUN_KIND
+from reconciler.spec.inference_pool import POOL_KIND
 from reconciler.spec.resolved import Service
 from reconciler.workloads import WORKLOADS
 
@@ -49,6 +50,7 @@ log = structlog.get_logger()
 # Kinds that are not listed, such as routes, are deleted first.
 _DELETE_ORDER = {
     **dict.fromkeys(WORKLOADS, 1),
+    POOL_KIND: 1,
     "Job": 1,
     RUN_KIND: 1,
     "Service": 2,
@@ -160,12 +162,12 @@ async def _write_traffic(
         if layout.stable or not live or service_of(live):
             await writes.apply([other], may_be_plain=True)
     for ref in state.referenced_routes:
-        in_use = ref in readiness.refs(service)
         with writes.noting_refusal(ref):
-            if in_use:
-                policies.check_split(await readiness.referenced_route(cluster, key, ref))
-            fault = await readiness.divide(cluster, key, ref, layout if in_use else None)
-            if fault and in_use:
+            if ref not in readiness.refs(service):
+                await readiness.give_back(cluster, key, ref)
+                continue
+            policies.check_split(await readiness.referenced_route(cluster, key, ref))
+            if fault := await readiness.divide(cluster, service, ref, layout):
                 writes.notes.append(fault)
 
     return traffic, objections
@@ -250,7 +252,7 @@ async def _write_pods(
 
 async def remove_service(cluster: Cluster, key: ServiceKey, state: State | None) -> None:
     for ref in state.referenced_routes if state else ():
-        await readiness.divide(cluster, key, ref, None)
+        await readiness.give_back(cluster, key, ref)
     await _delete(cluster, cluster.owned.group(key))
 
 

@@ -11,6 +11,7 @@ from reconciler.core.ownership import revision_of, role_of, takes_requests
 from reconciler.render import copies
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import freeze
+from reconciler.render.pools import read_back
 from reconciler.render.revision import Revision
 from reconciler.render.roles import with_templates
 from reconciler.rollout.checks import current_level
@@ -33,7 +34,7 @@ def running_revisions(live: list[Manifest], stored: Mapping[str, Revision]) -> d
         if is_workload(workload) and (name := revision_of(workload)) not in found:
             own = [each for each in live if revision_of(each) == name]
             if revision := _read_back(workload, own):
-                found[name] = revision
+                found[name] = replace(revision, pool=read_back(live, workload, name))
     return found
 
 
@@ -97,7 +98,8 @@ def layout_of(
     }
     revisions = {name: known[name] for name in sorted(in_use) if name in known}
     if service.revision in in_use:
-        current = revisions.get(service.revision) or freeze(service)
+        is_new = bool(service.pool) and service.revision != progress.stable
+        current = revisions.get(service.revision) or replace(freeze(service), awaits_pool=is_new)
         revisions[service.revision] = replace(current, ports=service.ports)
     for name in sorted(in_use - revisions.keys()):
         if (is_baseline(name) or is_variant(name)) and progress.stable in revisions:
@@ -134,7 +136,8 @@ def _copy(
     name: str, service: Service, progress: Progress, stable: Revision, canary: Revision
 ) -> dict[str, Revision]:
     if name == progress.baseline:
-        return {name: copies.baseline(name, stable, canary, service.policy.baseline_mode)}
+        copy = copies.baseline(name, stable, canary, service.policy.baseline_mode)
+        return {name: replace(copy, awaits_pool=bool(copy.pool))}
     sources = {"stable": stable, "canary": canary}
     wanted = wanted_experiment(service, progress)
     template = wanted.variants.get(name) if wanted else None

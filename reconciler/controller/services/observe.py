@@ -19,6 +19,7 @@ from reconciler.controller.pods.scraper import Scraper
 from reconciler.controller.routes import readiness
 from reconciler.controller.routes.gateways import why_no_header_or_mirror
 from reconciler.controller.routes.handover import advance_handover
+from reconciler.controller.routes.pools import observe_pools
 from reconciler.controller.service_rollout import Succession
 from reconciler.controller.services import restarts, roles
 from reconciler.controller.services.analyses import (
@@ -69,6 +70,7 @@ class ReconcileInputs:
     succession: Succession | None
     problem: str  # with its documents
     apply_result: ApplyResult  # of the reconcile before
+    takes_over_a_pool: bool = False
     changes_in: tuple[float | None, ...] = ()  # seconds until time alone changes something of this
 
     @property
@@ -85,8 +87,11 @@ class ReconcileInputs:
         """Which revisions exist at `progress`, with how many pods and how much traffic."""
         adopted, succession = self.start.adopted, self.succession
         layout = layout_of(self.service, progress, self.observed, self.revisions, scale)
+        # The Service of the user's own picker selects the copies too, so none may lack pods.
+        podless = (x for x in layout.revisions if not self.observed[x].ready)
         return replace(
             layout,
+            idle_pickers=frozenset(podless if self.takes_over_a_pool else ()),
             proxying=self.sizing.proxying,
             tags=tag_targets(self.service, progress, self.observed, layout, self.live),
             adopted=adopted.revision if adopted else "",
@@ -155,6 +160,10 @@ class Observer:
             await self._recovery.find_lost_config(
                 memory, declared.at(service.revision), progress, stable
             )
+        is_routed = not start.succession or bool(start.succession.serves_since)
+        revisions, observed, takes_over_a_pool = await observe_pools(
+            cluster, service, progress.stable, revisions, observed, is_routed=is_routed
+        )
         succession = start.succession and advance_handover(
             start.succession, progress, observed, service.replicas, now
         )
@@ -178,6 +187,7 @@ class Observer:
             succession=succession,
             problem=problem,
             apply_result=apply_result,
+            takes_over_a_pool=takes_over_a_pool,
             changes_in=(min_ready_in,),
         )
         return self._with_verdicts(await self._with_routes(inputs, is_slow=bool(delay)))
@@ -190,6 +200,7 @@ class Observer:
     def forget(self, key: ServiceKey) -> None:
         self._intents.forget(key)
         self._cluster.route_watchers.forget(key)
+        self._cluster.policy_watchers.forget(key)
         self._scraper.follow(key, {})
         self._analysis_runner.stop(key)
         self._scalers.stop(key)
@@ -246,7 +257,7 @@ class Observer:
             )
             settling = observed.settling or (is_slow and settles_in is not None)
             observed = replace(observed, unrouted=unrouted, settling=settling)
-        if is_slow:
+        if is_slow and observed.named is None:
             in_use = {*progress.weights, progress.stable, *observed.revisions}
             observed = replace(
                 observed, named=frozenset(in_use if observed.unrouted else layout.revisions)

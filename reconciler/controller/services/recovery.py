@@ -82,7 +82,8 @@ class Recovery:
         if name == service.revision or name in memory.copies:
             return
         mark = config_copy_name(service.name, name, "")
-        references = config_references(*stable.pod_templates.values())
+        picker = [stable.pool.picker_template] if stable.pool else []
+        references = config_references(*stable.pod_templates.values(), *picker)
         named = (each.partition("/") for each, _, _ in references)
         copies = (
             ObjectKey("", kind, service.namespace, x) for kind, _, x in named if x.endswith(mark)

@@ -19,6 +19,7 @@ from reconciler.declarations.service import Declared
 from reconciler.renderers.base import Merger
 from reconciler.repository.assembling.argo_rollouts import left_to_argo, templates_for_argo
 from reconciler.repository.assembling.experiment_documents import experiments_in, is_experiment
+from reconciler.repository.assembling.inference_pools import pool_conflicts, read_as_pools
 from reconciler.repository.assembling.monitors import Monitors
 from reconciler.repository.assembling.port_rules.check import port_conflicts
 from reconciler.repository.assembling.successors import led_to_successors
@@ -111,6 +112,8 @@ class Assembly:
         objects = led.objects
         self._check_collisions(objects)
         for service, problem in port_conflicts(self.services.values(), objects.values()):
+            self._break(service, problem)
+        for service, problem in pool_conflicts(self.services.values(), objects):
             self._break(service, problem)
         self._check_order()
         taken = {*objects, *(key for each in self.services.values() for key in each.makes)}
@@ -260,6 +263,7 @@ class Assembly:
             withheld |= format_.withheld(known, self.files.values(), sound)
         withheld.update(filter(is_experiment, known))
         withheld |= taken_by_services(known, self.files.values())
+        withheld |= read_as_pools(self.index, self.files.values())
         withheld |= set(filter(is_template, known)) - templates_for_argo(self.index)
         for merger in self._mergers:
             withheld |= set(merger.withheld(self.index, withheld))

@@ -16,7 +16,7 @@ from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.declarations.entry import Contents, Entry, Find
 from reconciler.declarations.lookup import policy_key
 from reconciler.declarations.service import Declared
-from reconciler.render.attached import targets
+from reconciler.render.attached import attachments, pool_target, targets
 from reconciler.repository.assembling.argo_rollouts import ROLLOUT, templates_named_by
 from reconciler.repository.assembling.assemble import Resolve
 from reconciler.repository.assembling.experiment_documents import (
@@ -24,6 +24,7 @@ from reconciler.repository.assembling.experiment_documents import (
     is_experiment,
     objects_of,
 )
+from reconciler.repository.assembling.inference_pools import picker_of
 from reconciler.repository.assembling.monitors import shown_by, sought_by
 from reconciler.repository.assembling.port_rules.check import rules_of
 from reconciler.repository.assembling.references import references
@@ -31,6 +32,7 @@ from reconciler.repository.mappings import copied
 from reconciler.repository.reading.entries import is_template
 from reconciler.repository.resolving.analyses import template_problems
 from reconciler.routers.common.claims import claims_of
+from reconciler.spec.inference_pool import POOL_KIND, pools_named_by
 from reconciler.spec.reader import shared
 from reconciler.workloads import READABLE
 
@@ -39,7 +41,7 @@ _PIN = "pin"  # needed by every file with a pinned service
 _COMMIT = "@"  # starts the name of the commit that it is pinned to
 # Each is followed by a namespace, or by nothing for all of them. No file claims these.
 _PROXY, _PORTS = "proxy:", "ports:"  # needed by a service with a proxy, and by a policy with ports
-_WITHHELD_IF_READ = (*READABLE, "Service")
+_WITHHELD_IF_READ = (*READABLE, "Service", POOL_KIND)
 
 
 class Edges(NamedTuple):
@@ -196,12 +198,16 @@ class Notes:
             metadata = {"namespace": entry.key.namespace, "name": entry.key.name}
             yield from targets(entry.document.value | {"metadata": metadata})
             yield from (each.target for each in references(entry.key, entry.document.value))
+            named = pools_named_by(entry.document.value, entry.key.namespace)
+            yield from (pool_target(entry.key.namespace, name) for name in named)
+            yield from picker_of(entry)
         if entry.key[:2] == ROLLOUT:
             yield from templates_named_by(entry, entry.key.namespace)
         for format_ in compat.FORMATS:
             yield from format_.related(entry)
         if declared:
             yield from (*declared.makes, *declared.objects)
+            yield from attachments(declared.service)
         for key in self._asked.get(entry, ()):
             # A template is checked in another way once something includes it.
             if key.kind in _WITHHELD_IF_READ or is_template(entry.key):

@@ -11,9 +11,11 @@ from reconciler.declarations.entry import Entry, Find
 from reconciler.declarations.lookup import built_in_policies, policy_key, route_key
 from reconciler.declarations.service import Declared
 from reconciler.render import manifests
+from reconciler.render.pools import POOL_TEMPLATE
 from reconciler.render.roles import parts
 from reconciler.repository.networking import check_networking
 from reconciler.repository.resolving.hooks import checked_hooks
+from reconciler.repository.resolving.inference_pool import check_pool, read_pool
 from reconciler.repository.resolving.other_services import other_services, with_namespace
 from reconciler.repository.resolving.overrides import PolicyOverrides
 from reconciler.repository.resolving.proxy import resolve_proxy
@@ -60,7 +62,8 @@ def resolve(
     template = main_template(roles) if roles else _template(workload)
     settings = _kind(workload).settings(workload.document.value)
     pods = pod_templates(template, settings, roles)
-    config = _config(pods, namespace, find)
+    pool_ref, pool, pool_entries = read_pool(entry, template, find)
+    config = _config(pods | ({"picker": pool.picker_template} if pool else {}), namespace, find)
     tailoring = PolicyOverrides(entry, policy, find)
     tailored, shared = tailoring.policy(), policy.model_as(PolicyDocument).spec
     min_ready_seconds = body.min_ready_seconds
@@ -93,6 +96,7 @@ def resolve(
             {name: x.content for name, x in config.items()},
             proxy,
             warm_up,
+            pool,
         ),
         template=template,
         workload=settings,
@@ -116,6 +120,8 @@ def resolve(
         requests_in_flight=body.requests_in_flight,
         proxy=proxy,
         warm_up=warm_up,
+        pool=pool,
+        pool_ref=pool_ref,
         policy_name=body.policy,
         policy=tailored,
         analyses=analyses,
@@ -124,11 +130,12 @@ def resolve(
     check_stages(service, tailoring)
     _check_refs(service, entry, find)
     check_networking(service, entry)
+    check_pool(service, entry)
     if service.min_ready_seconds >= service.policy.progress_deadline:
         advice = "must be below the policy's progressDeadline, or no step could end in time"
         raise _invalid(entry, ("spec", "minReadySeconds"), advice)
     used = [entry, workload, *config.values(), *analysis_entries, *filter(None, [own_policy])]
-    used += [*others, *scaling_sources(service, find)]
+    used += [*others, *pool_entries, *scaling_sources(service, find)]
     paths = frozenset(each.document.path for each in used)
     makes, claims = _rendered(service)
     return Declared(service, entry, workload, config, paths, makes, claims, shared_policy=shared)
@@ -259,6 +266,7 @@ def _reloaded(workload: Entry, template: Manifest, config: Mapping[str, Entry]) 
 
 def _templates(entry: Entry, kind: WorkloadKind, own: Mapping[str, str]) -> dict[str, str]:
     used = [kind.template_file, *manifests.SERVICE_TEMPLATES]
+    used += [POOL_TEMPLATE] if entry.model_as(ServiceDocument).spec.inference_pool else []
     for index, route in enumerate(entry.model_as(ServiceDocument).spec.routes):
         for at, advice in template_faults(route, own):
             raise _invalid(entry, ("spec", "routes", index, *at), advice)
@@ -269,7 +277,7 @@ def _templates(entry: Entry, kind: WorkloadKind, own: Mapping[str, str]) -> dict
 def _check_refs(service: Service, entry: Entry, find: Find) -> None:
     for index, route in enumerate(service.routes):
         own = route.ref and find(route_key(service.namespace, route.ref.kind, route.ref.name))
-        if own and not split.names_service(own.document.value, service.key):
+        if own and not split.names_service(own.document.value, service.key, service.pool_ref):
             advice = f"no backend of {own.key} names {service.name}; add one"
             raise _invalid(entry, ("spec", "routes", index, "ref"), advice)
         if own and (advice := stable_rules.fault_in(own.document.value)):

@@ -8,7 +8,9 @@ from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.routers import router_for_ref
 from reconciler.routers.common import stable_rules
 from reconciler.routers.common.header_mirror import add_all, remove_all
+from reconciler.routers.common.pools import NO_POOLS, Pools, as_pools, as_services
 from reconciler.routers.common.weights import backend_lists, backends_of, divide, names_revision
+from reconciler.spec.inference_pool import PoolRef, pools_named_by
 
 
 def split(
@@ -17,13 +19,14 @@ def split(
     weights: Mapping[str, int],
     header_mirror: HeaderMirrorRouting = NO_HEADER_MIRROR,
     stable: str = "",
+    pools: Pools = NO_POOLS,
 ) -> Manifest:
     """`route` with each backend that names `service` divided. Splitting again changes nothing.
 
     With no weights, the route is given back: its backends name the service's own Service again.
     Its stable rules lead to the revision `stable` alone, for as long as that has any traffic.
     """
-    return _split(route, service, weights, header_mirror, stable)[0]
+    return _split(route, service, weights, header_mirror, stable, pools)[0]
 
 
 def unserved(
@@ -31,13 +34,16 @@ def unserved(
     service: ServiceKey,
     weights: Mapping[str, int],
     header_mirror: HeaderMirrorRouting,
+    original: PoolRef | None = None,
 ) -> str:
     """Why `split` leaves the header or the mirror out of this route. Empty if it does not."""
-    fault = _split(route, service, weights, header_mirror)[1]
+    fault = _split(route, service, weights, header_mirror, "", Pools(original, {}))[1]
     return fault and f"{ObjectKey.of(route)} {fault}"
 
 
-def names_service(route: Manifest, service: ServiceKey) -> bool:
+def names_service(route: Manifest, service: ServiceKey, pool: PoolRef | None = None) -> bool:
+    if pool and pool.name in pools_named_by(route, service.namespace):
+        return True
     router = router_for_ref(route["kind"])
     return any(backends_of(rule, service, router) for rule in backend_lists(route, router))
 
@@ -47,11 +53,13 @@ def _split(
     service: ServiceKey,
     weights: Mapping[str, int],
     header_mirror: HeaderMirrorRouting,
-    stable: str = "",
+    stable: str,
+    pools: Pools,
 ) -> tuple[Manifest, str]:
     route, router = copy.deepcopy(route), router_for_ref(route["kind"])
     # The other services' headers and mirrors are added anew too, since they copy our weights.
     others = remove_all(route, service, router)
+    named_original = as_services(route, service, pools.original)
     wanted = {**others, service: header_mirror if weights else NO_HEADER_MIRROR}
     held = stable_rules.backends(route) if weights.get(stable) else []
     for rule in backend_lists(route, router):
@@ -60,4 +68,6 @@ def _split(
         ours = backends_of(rule, service, router)
         if any(weights or names_revision(each, service, router) for each in ours):
             rule[:] = divide(rule, service, shares, router)
-    return route, add_all(route, wanted, router).get(service, "")
+    fault = add_all(route, wanted, router).get(service, "")
+    as_pools(route, service, pools, named_original=named_original)
+    return route, fault

@@ -12,7 +12,7 @@ from reconciler.repository import comparer
 from reconciler.repository.comparer import Comparer
 from reconciler.repository.loader import Loader
 from reconciler.repository.reading.parse_cache import ParseCache
-from tests.support import analyses, experiments, knative, krane
+from tests.support import analyses, experiments, knative, krane, pools
 from tests.support.charts import helm_folder
 from tests.support.documents import (
     OURS,
@@ -163,6 +163,27 @@ def test_following_any_edits_equals_loading_afresh(seed):
         partly += following.files_assembled < len(following.contents(files))
         last, sound = found, sound + (not found.problems)
     assert partly > sound / 2 > 50
+
+
+def test_following_edits_of_a_pool_equals_loading_afresh():
+    ports, ref = [{"port": 8080}], {"ref": {"kind": "HTTPRoute", "name": "chat"}}
+    pooled = [routed(each, ports=ports, inferencePool="llama") for each in (ROUTE, ref)]
+    choices = {
+        "shop.yaml": [routed(ROUTE), *pooled, service(inferencePool="llama", policy="none")],
+        "pool.yaml": [pools.pool(), pools.pool(), None],
+        "picker-service.yaml": [pools.picker()[0]],
+        "picker.yaml": [pools.picker(image=each)[1] for each in ("epp:1", "epp:2")],
+        "route.yaml": [pools.pool_route(), None],
+        "rule.yaml": [pools.picker_rule(), None],
+    }
+    chance, following = random.Random(0), Loader("", "default", None)
+    chosen = {path: each[0] for path, each in choices.items()}
+    for path in chance.choices(sorted(choices), k=200):
+        chosen[path] = chance.choice(choices[path])
+        files = files_of(STILL | {name: text(each) for name, each in chosen.items() if each})
+        assert meaning(following.advance(files, "")) == meaning(
+            Loader("", "default", None).load(files)
+        )
 
 
 def release(name="shop", **spec):
