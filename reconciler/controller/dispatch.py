@@ -135,6 +135,7 @@ class Controller:
         cluster.owned.subscribe(self._owned_changed)
         cluster.pods.subscribe(self._pods_changed)
         cluster.referenced.subscribe(self._referenced_changed)
+        cluster.room_uses.wake = enqueue
         self.resync = Resync(cluster, self.queue)
 
     async def reconcile(self, key: Key) -> Result:

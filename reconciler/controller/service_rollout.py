@@ -21,6 +21,7 @@ from reconciler.repository.blame import Blame
 from reconciler.rollout.admission import takes_a_slot
 from reconciler.rollout.health import Health
 from reconciler.rollout.progress import Phase, Progress
+from reconciler.rollout.room import RoomUse
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.controls import Order
 from reconciler.spec.resolved import Service
@@ -63,6 +64,7 @@ class State:
 
 ACCEPTED = Codec(Accepted, rollout_spec.Accepted)
 STATE = Codec(State, rollout_state.State)
+ROOM_USE = Codec(RoomUse, rollout_state.RoomUse)
 _BLAME = Codec(Blame, rollout_spec.Blame)
 
 

@@ -35,6 +35,7 @@ SHRINKING_TO = f"{GROUP}/shrinking-to"  # on a workload, while its surplus pods 
 WITHDRAWN = f"{GROUP}/withdrawn"  # on those pods. Like the next two, it holds a Unix time.
 DRAINED = f"{GROUP}/drained"
 RESTORED = f"{GROUP}/restored"  # on a pod that was withdrawn, and is needed after all
+RETRIED = f"{GROUP}/retried"  # on a workload whose pods a quota refuses: a Unix time
 
 # Annotations that users write
 KUBECTL_RESTART = "kubectl.kubernetes.io/restartedAt"

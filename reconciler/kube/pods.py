@@ -19,6 +19,7 @@ from reconciler.workloads import WORKLOADS, is_replica, is_workload
 
 _WORKLOAD = "workload"  # in place of its kind
 _STUCK_AFTER = 30  # seconds past the end of a pod's grace period
+_LONGEST_VERDICT = 1500  # of the scheduler or a quota, whose every reason is read
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -129,7 +130,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
     endpoints = {uid for each in kinds["EndpointSlice"] for uid in each["ready"]}
     is_proxied = any(each["activator"] and each["ready"] for each in kinds["EndpointSlice"])
     failure = WORKLOADS[workload["kind"]].creation_failure(workload) if workload else None
-    refusal = _words(failure) if failure else ""
+    refusal = _words(failure, _LONGEST_VERDICT) if failure else ""
     troubles = sorted(filter(None, (pod["summary"]["trouble"] for pod in live)))
     return Pods(
         wanted=wanted,
@@ -142,6 +143,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
         unschedulable=any(pod["summary"]["unschedulable"] for pod in live),
         trouble=refusal or next(iter(troubles), ""),
         draining=draining,
+        unplaced=sum(x["summary"]["unschedulable"] or not x["summary"]["node"] for x in live),
         starts=starts_in((pod["summary"] for pod in live), now),
         newest=max(made_at.values(), default=0),
     )
@@ -153,7 +155,7 @@ def _seconds(timestamp: str | None) -> float:
 
 def _trouble(pod: Manifest, conditions: dict[str, Manifest]) -> str:
     if dig(conditions, "PodScheduled", "status") == "False":
-        return _words(conditions["PodScheduled"])
+        return _words(conditions["PodScheduled"], _LONGEST_VERDICT)
     statuses = [
         *dig(pod, "status", "initContainerStatuses", default=[]),
         *dig(pod, "status", "containerStatuses", default=[]),
@@ -170,8 +172,8 @@ def _trouble(pod: Manifest, conditions: dict[str, Manifest]) -> str:
     return ""
 
 
-def _words(state: Manifest) -> str:
-    return one_line(": ".join(filter(None, [state.get("reason"), state.get("message")])), 400)
+def _words(state: Manifest, longest: int = 400) -> str:
+    return one_line(": ".join(filter(None, [state.get("reason"), state.get("message")])), longest)
 
 
 def _identity(manifest: Manifest) -> Manifest:

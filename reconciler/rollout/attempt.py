@@ -1,9 +1,9 @@
 """Makes one move towards a goal, and notices when the goal is overdue.
 
 `step.next_move` knows nothing of time. `Situation.step_towards` adds it: it runs the progress timer
-except while pods are terminating or routers are given time, and records the trouble that the
-cluster reports. The resulting `Attempt` lets its caller choose a phase and a message, and
-`reporting` turns it into the `Decision` that the controller applies.
+except while pods are terminating, routers are given time or it is another service's turn, and
+records the trouble that the cluster reports. The resulting `Attempt` lets its caller choose a phase
+and a message, and `reporting` turns it into the `Decision` that the controller applies.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ from reconciler.rollout.progress import Gate, Phase, Progress, Report
 from reconciler.rollout.stage_routing import awaits_the_router
 from reconciler.rollout.starts import Start
 from reconciler.rollout.step import Goal, Move, Scale, Shift, Wait, next_move
+from reconciler.rollout.surge_advice import advised_trouble
+from reconciler.rollout.turns import Step, with_turn
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,20 @@ class Attempt:
     def reporting(
         self, phase: Phase, message: str, stage: int = 0, stages: int = 0, gate: Gate = Gate.NONE
     ) -> Decision:
-        progress = self.progress
+        progress, turn = self.progress, self.progress.timer.turn
+        waits = turn if turn and turn.waits and not self.overdue else None
         if phase != Phase.HEALTHY:
-            notes = (progress.timer.starting.note, progress.timer.trouble)
-            message = "; ".join(filter(None, [message, *notes]))
+            notes = (
+                waits.note if waits else "",
+                progress.timer.starting.note,
+                progress.timer.trouble,
+            )
+            message = "; ".join(filter(None, (message, *notes)))
         report = Report(phase, message, progress.commit, stage, stages, gate)
         scale = self.move if isinstance(self.move, Scale) else None
         converged = self.move is None or self.overdue or self.waits_on("stuck")
+        if waits:
+            report, converged = with_turn(report, waits), waits.holder_rests
         return Decision(
             replace(progress, report=report), scale, self.detail, self.requeue_after, converged
         )
@@ -80,7 +89,11 @@ class Situation:
         return replace(attempt, progress=progress)
 
     def step_towards(self, progress: Progress, goal: Goal, budget: Budget, timed: str) -> Attempt:
-        move = next_move(goal, budget, self.observed, progress.weights)
+        def move_towards(goal: Goal) -> Move | None:
+            return next_move(goal, budget, self.observed, progress.weights)
+
+        step = Step(self.intent.service, progress, self.observed, goal, move_towards)
+        move, turn = step.take_turn(self.now)
         if move is None and self.observed.refusal:
             move = Wait("write", "a write was refused")
         if move is None and self.observed.unrouted and awaits_the_router(progress):
@@ -92,11 +105,13 @@ class Situation:
         timer = progress.timer.with_newest_pod(self.observed[timed].newest * progress.under_way)
         write_rejection = self.observed.write_rejection(timed) if progress.under_way else ""
         timer = timer.with_writes_rejected(bool(write_rejection))
+        timer = timer.with_turn(turn, sum(self.observed[x].placed for x in {timed, *goal.awaited}))
         if move is None:
             return Attempt(replace(progress, timer=timer.arrived(self.now, deadline)), None)
 
         cause = move.on if isinstance(move, Wait) else ""
         running = cause not in ("termination", "stuck") and not self.observed.settling
+        running &= not (turn and turn.waits)
         pods = {name: min(self.observed[name].wanted, goal[name].pods) for name in goal.shares}
         starved = bool(self.observed[timed].wanted) and not self.observed[timed].serving
         starts = self._starts(timed, *goal.awaited) if cause == "pods" else []
@@ -115,7 +130,10 @@ class Situation:
             self.observed.may_be_lifted and progress.under_way
         )
         overdue = is_terminal or (running and timer.elapsed >= deadline)
-        troubles = (self.observed[name].trouble for name in (timed, *goal.awaited))
+        policy = self.intent.service.policy
+        troubles = (
+            advised_trouble(x, self.observed, policy, budget) for x in (timed, *goal.awaited)
+        )
         trouble = self.observed.refusal or next(filter(None, troubles), "")
         trouble = trouble or timer.starting.overrun(starts)
         detail = "; ".join(filter(None, [_describe(move), trouble]))
@@ -150,7 +168,7 @@ def _reports_at_once(progress: Progress, trouble: str) -> bool:
     if reason_of(trouble) == "SchedulingGated" or not (trouble or progress.timer.reported_reasons):
         return False
     is_moving = progress.report.phase in (Phase.PROGRESSING, Phase.ROLLING_BACK)
-    return is_moving and not progress.timer.at_gate
+    return (is_moving or bool(progress.timer.turn)) and not progress.timer.at_gate
 
 
 def _describe(move: Move) -> str:

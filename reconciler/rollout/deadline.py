@@ -11,6 +11,7 @@ start instead.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from reconciler.rollout.room import Turn
 from reconciler.rollout.starts import Start, StartTimer
 
 TICK = 5.0  # a running timer is read at least this often
@@ -37,6 +38,8 @@ class ProgressTimer:
     newest: float = 0  # when the youngest pod that has been seen ready was made
     writes_rejected: bool = False  # the cluster was not taking our writes
     starting: StartTimer = field(default_factory=StartTimer)
+    turn: Turn | None = None  # the step lacks room
+    placed: int = 0  # the most pods that have had a node while it did
 
     def with_writes_rejected(self, writes_rejected: bool) -> "ProgressTimer":
         """Once the cluster takes writes again, the step has its whole deadline."""
@@ -50,6 +53,16 @@ class ProgressTimer:
             return self
         timed = replace(self, elapsed=0, trouble="", reported_reasons=()) if self.newest else self
         return replace(timed, newest=newest, starting=replace(self.starting, used={}))
+
+    def with_turn(self, turn: Turn | None, placed: int) -> "ProgressTimer":
+        """A pod that has had to wait for room, or to give it up, gets a whole deadline to start."""
+        if not (turn or self.turn):
+            return self
+        gives_up, gave_up = (x is not None and x.gives_up == "spare" for x in (turn, self.turn))
+        timer = replace(self, turn=turn, placed=placed if gives_up else max(placed, self.placed))
+        if self.turn and (placed > self.placed or (gives_up and not gave_up)):
+            return replace(timer, elapsed=0, starting=StartTimer())
+        return timer
 
     def read(
         self,

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from reconciler.rollout.resources import Footprint
+from reconciler.rollout.room import RoomUse
 from reconciler.rollout.starts import Start
 
 _SERVER_FAULT = "Internal error occurred"  # as when an admission webhook is down
@@ -31,6 +33,12 @@ class Pods:
     roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
     # Of a workload that always removes its highest index: the unready ones beneath a ready one.
     gaps: tuple[int, ...] = ()
+    unplaced: int = 0  # live, and without a node
+    placed_in_part: bool = False  # a replica of several pods lacks nodes for only some of them
+
+    @property
+    def placed(self) -> int:
+        return min(self.wanted, self.live - self.unplaced)
 
     @property
     def serving(self) -> int:
@@ -89,6 +97,9 @@ class Observed:
     may_be_lifted: bool = False  # except that the cluster's owners may, as with a change freeze
     idle: bool = False  # nobody calls, so weights need no pods
     jobs: Mapping[str, HookJob] = field(default_factory=dict)
+    # By revision, and then by the name of the pod template.
+    footprints: Mapping[str, Mapping[str, Footprint]] = field(default_factory=dict)
+    others: tuple[RoomUse, ...] = ()  # other services' use of spare room
 
     def __getitem__(self, revision: str) -> Pods:
         return self.revisions.get(revision, NO_PODS)

@@ -36,7 +36,7 @@ class Gate(StrEnum):
     INCONCLUSIVE = "inconclusive"  # an analysis ended with no verdict
     APPROVAL = "approval"
     FREEZE = "freeze"
-    TURN = "turn"  # one of the policy's `maxConcurrent` slots
+    TURN = "turn"  # one of the policy's `maxConcurrent` slots, or another service's spare room
     HOOK = "hook"
     ROLLBACK = "rollback"  # it has failed, and the policy says `rollback: manual`
     SUSPEND = "suspend"

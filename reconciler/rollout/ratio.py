@@ -46,6 +46,7 @@ class Ratio:
         refused = any(x.refused or x.wanted < self._pods(role, wanted) for role, x in own.items())
         if not all(each.caught_up for each in parts):
             refused, live = False, live if live < wanted else wanted + 1
+        placed = weakest("placed")
         held = max(self._needs(k, max(x.wanted, x.live) + x.draining) for k, x in own.items())
         troubles = sorted((not x.refused, x.trouble, role) for role, x in own.items() if x.trouble)
         return Pods(
@@ -62,6 +63,8 @@ class Ratio:
             newest=max(each.newest for each in parts),
             starts=tuple(start for each in parts for start in each.starts),
             roles=own,
+            unplaced=max(0, live - placed),
+            placed_in_part=any(x.placed > self._pods(role, placed) for role, x in own.items()),
         )
 
     def _pods(self, role: str, replicas: int) -> int:

@@ -2,16 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from operator import mul
 from typing import NamedTuple
 
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.quantity import parse_quantity
+from reconciler.spec.resolved import containers
 
 # Devices and slices of them, but not a share of their memory, such as `nvidia.com/gpumem`.
 _GPU = re.compile(r".*/(v?gpu(\.shared)?|mig-.*)|gpu\.intel\.com/(i915|xe)")
+_PLACEMENT = (
+    "affinity",
+    "nodeName",
+    "nodeSelector",
+    "resourceClaims",
+    "runtimeClassName",
+    "schedulerName",
+    "tolerations",
+    "topologySpreadConstraints",
+)
 
 Requests = Counter[str]  # in thousandths, by the resource's name
 
@@ -30,6 +42,34 @@ class Resources(NamedTuple):
         unit, size = ("GiB", 2**30) if self.memory >= 2**30 else ("MiB", 2**20)
         amounts = {"CPU": self.cpu, unit: round(self.memory / size, 1), "GPU": self.gpus}
         return ", ".join(f"{amount:.12g} {name}" for name, amount in amounts.items() if amount)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one pod takes, and where it may run."""
+
+    requests: Requests
+    limits: Requests
+    placement: Manifest
+
+    @staticmethod
+    def of(template: Manifest) -> "Footprint":
+        spec, every = template["spec"], containers(template)
+        limits = (_amounts(dig(each, "resources", "limits", default={})) for each in every)
+        placement = {field: spec[field] for field in _PLACEMENT if spec.get(field)}
+        ports = {port.get("hostPort") for each in every for port in each.get("ports", [])} - {None}
+        return Footprint(
+            pod_requests(spec), sum(limits, Counter()), placement | {"hostPorts": ports}
+        )
+
+    @property
+    def node_selector(self) -> Mapping[str, str]:
+        return dict(self.placement.get("nodeSelector", {}))
+
+    def amount(self, name: str) -> int:
+        """Of a resource, as the scheduler or a quota names it."""
+        kind, _, resource = name.partition(".")
+        return self.limits[resource] if kind == "limits" else self.requests[name]
 
 
 def peak(mixes: Collection[Sequence[int]], templates: Sequence[Manifest]) -> Resources:
@@ -64,6 +104,10 @@ def _of(holder: Manifest) -> Requests:
         **dig(holder, "resources", "limits", default={}),  # a missing request is its limit
         **dig(holder, "resources", "requests", default={}),
     }
+    return _amounts(asked)
+
+
+def _amounts(asked: Manifest) -> Requests:
     return Counter(
         {name: int((parse_quantity(q) or Decimal()) * 1000) for name, q in asked.items()}
     )

@@ -59,6 +59,8 @@ class World:
         self.loads = {}  # by revision, the seconds that its pods take to start
         self.allowance = 0  # of their startup probe
         self.room = NEVER  # pods beyond this cannot be scheduled
+        self.others = ()  # other services' use of spare room
+        self.footprints = {}
         self.routed = routes_of(self.progress)  # what the routers really do
         self.routed_at = self.controller_at = 0.0
         self.crashed_at = -NEVER
@@ -125,7 +127,9 @@ class World:
         }
         unrouted = "" if self.routed == routes_of(self.progress) else "the router lags"
         observed = Observed(revisions, unrouted, idle=self.chosen == 0, jobs=dict(self.jobs))
-        observed = replace(observed, named=self.named)
+        observed = replace(
+            observed, named=self.named, others=self.others, footprints=self.footprints
+        )
         intent = replace(self.intent, verdicts={**self._experiments(), **self.intent.verdicts})
         decision = decide(intent, self.progress, observed, self.now)
         # A crash that the controller cannot have seen through is not its doing.
@@ -154,7 +158,7 @@ class World:
     def _withdraw_or_restore(self, scale):
         """These are the controller's own writes to pods, so it sees them at once."""
         own = [x for x in self.pods if x.revision == scale.revision and x.gone_at == NEVER]
-        own.sort(key=lambda pod: (pod.drained_at is not None, not self._is_ready(pod)))
+        own.sort(key=lambda pod: (pod.drained_at is not None, -self._worth(pod)))
         for index, pod in enumerate(own):
             if index < scale.replicas:
                 pod.drained_at = None
@@ -225,8 +229,12 @@ class World:
         live = [pod for pod in own if pod.drained_at is None]
         self.pods += [Pod(name, None, made_at=self.now) for _ in range(wanted - len(live))]
         if len(live) > wanted:
-            for pod in sorted(live, key=self._is_ready)[: len(live) - wanted]:
+            for pod in sorted(live, key=self._worth)[: len(live) - wanted]:
                 pod.gone_at = self.now + 1 + self._delay(5)
+
+    def _worth(self, pod):
+        """A ReplicaSet removes pods without a node first, and then unready ones."""
+        return (pod.ready_at is not None) + self._is_ready(pod)
 
     def _is_broken(self, revision):
         return self._code_of(revision) in self.broken
@@ -264,7 +272,8 @@ class World:
                 0, live[name], ready[name], listed[name], ending[name],
                 unschedulable=bool(unplaced[name]),
                 trouble="Unschedulable" if unplaced[name] else "",
-                draining=draining[name], newest=newest[name], starts=self._starts(name),
+                draining=draining[name], newest=newest[name], unplaced=unplaced[name],
+                starts=self._starts(name),
             )
             for name in live + ending + draining
         }  # fmt: skip

@@ -44,6 +44,28 @@ class StartTimer(Stored):
     note: str = ""
 
 
+class Turn(Stored):
+    lacks: tuple[str, ...]
+    in_quota: bool
+    since: float
+    is_blocked: bool = False
+    holder: str = ""
+    holder_rests: bool = False
+    gives_up: str = ""
+
+
+class RoomUse(Stored):
+    """It is `status.room`, beside the state."""
+
+    service: str
+    uses: tuple[str, ...] = ()
+    node_selector: dict[str, str] = {}
+    holds: bool = False
+    goes_first: bool = False
+    rests: bool = False
+    turn: Turn | None = None
+
+
 class ProgressTimer(Stored):
     elapsed: float = 0
     read_at: float | None = None
@@ -57,6 +79,8 @@ class ProgressTimer(Stored):
     writes_rejected: bool = added(False, alias="hindered")
     reported_reasons: tuple[str, ...] = added((), alias="told")
     starting: StartTimer = added(StartTimer())
+    turn: Turn | None = added(None)
+    placed: int = added(0)
 
 
 class Report(Stored):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from reconciler.controller.informers.attached_policies import PolicyCache
+from reconciler.controller.informers.room_uses import RoomUses
 from reconciler.controller.informers.route_claims import LiveClaims
 from reconciler.controller.service_rollout import (
     KIND,
@@ -47,6 +48,7 @@ class Cluster:
         self.referenced = Cache(api, tasks, selector="", group_by=scale_target)
         self.policies = PolicyCache(api, tasks)
         self.claims = LiveClaims(api, self.referenced)
+        self.room_uses = RoomUses(api, tasks, self.selector)
         self.applier = Applier(api, self.owned, settings.owner)
         self.route_watchers = Subscriptions[ObjectKey]()
         self.policy_watchers = Subscriptions[ServiceKey]()  # to a pool, or its picker
@@ -80,7 +82,7 @@ class Cluster:
         return await self.api.list(await self.api.resource("v1", "Pod"), namespace, text)
 
     def close(self) -> None:
-        for cache in (self.owned, self.pods, self.referenced, self.policies):
+        for cache in (self.owned, self.pods, self.referenced, self.policies, self.room_uses):
             cache.close()
 
 

@@ -31,6 +31,7 @@ from reconciler.controller.services.hooks import observe_jobs
 from reconciler.controller.services.intent import Intents, progress_of
 from reconciler.controller.services.layout import layout_of, running_revisions
 from reconciler.controller.services.recovery import Recovery
+from reconciler.controller.services.spare_room import with_room
 from reconciler.controller.services.stage_experiment import (
     experiment_verdicts,
     variants_with_traffic,
@@ -171,6 +172,7 @@ class Observer:
         delay = await readiness.router_delay(cluster, service)
         observed, min_ready_in = without_young_pods(observed, service, progress, live, delay, now)
         observed = roles.in_replicas(service, revisions, progress.stable, observed, live)
+        observed = await with_room(cluster, service, progress, observed, revisions)
         if obstacle := await why_no_header_or_mirror(cluster, service, progress):
             observed = replace(observed, refusal=obstacle, terminal=True)
         inputs = ReconcileInputs(

@@ -18,6 +18,7 @@ from reconciler.controller.services.memory import Memory
 from reconciler.controller.services.observe import Observer, ReconcileInputs
 from reconciler.controller.services.record import Recorded, Recorder
 from reconciler.controller.services.render import Move, render
+from reconciler.controller.services.spare_room import retry_refused_pods
 from reconciler.controller.services.start import Start, Starter
 from reconciler.controller.services.statuses import Reporter
 from reconciler.controller.slots.slots import Slots
@@ -124,6 +125,9 @@ class ServiceReconciler:
             recorded = await self._recorder.record(inputs, move, state)
             if not move.is_healthy:  # a move is stored before it is made, so a kill loses nothing
                 await apply(writes, self._git.repository, inputs, move, state)
+        if turn := move.progress.timer.turn:
+            self._cluster.room_uses.follow(inputs.service.key, turn)
+            await retry_refused_pods(self._cluster, inputs.live, inputs.observed, turn, inputs.now)
         return self._result(inputs, move, recorded)
 
     def _decide(self, inputs: ReconcileInputs) -> Decision:
@@ -133,7 +137,7 @@ class ServiceReconciler:
         decision = decide(intent, inputs.progress, inputs.observed, inputs.now)
         policy = service.policy_name if takes_a_slot(decision.progress) else None
         slots.update_claim(service.key, policy, asks=not intent.slots_are_taken)
-        if decision.progress.report.gate == Gate.TURN:
+        if decision.progress.report.gate == Gate.TURN and intent.slots_are_taken:
             slots.wait(service)
         if queued and not is_queued(queued, decision.progress, inputs.now):
             return replace(decision, requeue_after=0)

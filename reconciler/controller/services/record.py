@@ -17,6 +17,7 @@ from reconciler.controller.services import restarts, statuses
 from reconciler.controller.services.health import check_up
 from reconciler.controller.services.observe import ReconcileInputs
 from reconciler.controller.services.render import Move
+from reconciler.controller.services.spare_room import shown_use
 from reconciler.controller.services.statuses import Reporter
 from reconciler.controller.services.store import store_state
 from reconciler.controller.settings import Settings
@@ -88,8 +89,9 @@ class Recorder:
             status = before[-1].model_copy(update={"message": before[-1].summary})
         state = replace(state, journal=self._reporter.extended(key, before, status))
         detail = "; ".join(filter(None, [move.detail or symptom, *memory.apply_result.conflicts]))
+        room = shown_use(service, observed, move.decision)
         stores_in = await store_state(
-            self._cluster, memory, service, state, observed, detail, inputs.now
+            self._cluster, memory, service, state, observed, detail, room, inputs.now
         )
         memory.timer = move.progress.timer
 
@@ -154,7 +156,7 @@ class Recorder:
             "revision_commit": blame.revision_commit if blame.revision == progress.revision else "",
             "cut_off": state.drains.cut_off,
             "traffic": traffic_served(progress, observed),
-            "trouble": one_line(state.health.cause or trouble, 500),
+            "trouble": one_line(state.health.cause or trouble, 600),
             "stable_revision": "" if is_first and state.health.arriving else progress.stable,
         }
         return status.model_copy(update=facts)

@@ -75,7 +75,7 @@ def describe(
         after_clusters=awaited_clusters(service, settings.cluster),
         after_rollback=progress.after_rollback and service.policy.approve_after_rollback,
         fingerprint=fingerprint,
-        failure=one_line(progress.failure, 500),
+        failure=one_line(progress.failure, 700),
         order=progress.handled.get("git", ""),
         branch=settings.branch or "",
         path=settings.path,

@@ -6,6 +6,7 @@ from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.service_rollout import (
     ACCEPTED,
     KIND,
+    ROOM_USE,
     STATE,
     Accepted,
     State,
@@ -22,6 +23,7 @@ from reconciler.rollout.gates import timestamp
 from reconciler.rollout.health import traffic_served
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Phase
+from reconciler.rollout.room import RoomUse
 from reconciler.spec.resolved import Service
 from reconciler.status.message import with_detail
 
@@ -55,6 +57,7 @@ async def store_state(
     state: State,
     observed: Observed,
     detail: str,
+    room: RoomUse | None,
     now: float,
 ) -> float | None:
     """Counts and details alone change with every pod, so they may wait. Returns for how long."""
@@ -62,6 +65,8 @@ async def store_state(
     if not (live := cluster.rollout(key)):
         raise Conflict(f"{rollout_key(key)} has just been deleted")
     status, before = _status_of(live, service, state, observed, detail, now), live.get("status", {})
+    if room:
+        status["room"] = ROOM_USE.encode(room)
     if status == before:
         return None
     wait = memory.stored_at + _DETAILS_EVERY - time.monotonic()
@@ -75,7 +80,8 @@ async def store_state(
 
 def _substance(status: Manifest) -> tuple[object, ...]:
     truths = [each["status"] for each in status.get("conditions", [])]
-    return status.get("state"), status.get("observedGeneration"), status.get("selector"), truths
+    goes_first = bool(dig(status, "room", "goesFirst"))  # others must make way in time
+    return *map(status.get, ("state", "observedGeneration", "selector")), truths, goes_first
 
 
 def _status_of(
