@@ -80,8 +80,12 @@ def status(
 
 def _print_overview(overview: Overview) -> None:
     if overview.services:
-        services = ((*cells(a, each), each.message) for a, each in overview.worst_first)
-        print_table((*COLUMNS, "message"), services)
+        shows_peaks = any(any(each.peak) for each in overview.services.values())
+        services = (
+            (*cells(address, each), *[str(each.peak) or "-"] * shows_peaks, each.message)
+            for address, each in overview.worst_first
+        )
+        print_table((*COLUMNS, *["peak"] * shows_peaks, "message"), services)
     elif overview.is_empty:
         where = f" for the cluster {overview.cluster}" if overview.cluster else ""
         say(f"No service is on {BRANCH}{where} yet. `reconciler run` writes it.")

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     replicas: int = 0
     ready: int | None = None  # None for a row that Git alone has told
     kind: str = ""  # of a plain object, with its group
+    peak: str = ""  # of its rollout
 
     @classmethod
     def of(cls, key: ServiceKey, status: Status, rollout: RolloutSnapshot | None) -> Self:
@@ -58,6 +59,7 @@ class Row(NamedTuple):
             traffic_served(rollout.progress, rollout.observed) if rollout else status.traffic,
             rollout.service.replicas if rollout else status.replicas,
             rollout.observed.serving if rollout else None,
+            peak=sys.intern(str(status.peak)),
         )
 
     @classmethod

@@ -21,6 +21,7 @@ from reconciler.plan.deletions import deletion_notes, fates_of, is_deleted
 from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
+from reconciler.plan.peak import outgrown_room, peak, planned_revision
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
 from reconciler.plan.pools import picker_pods
 from reconciler.plan.starting_point import KnownHistory, StartingPoint, starting_point
@@ -28,13 +29,11 @@ from reconciler.plan.successors import succession_notes
 from reconciler.plan.values import changed_in_object
 from reconciler.plan.warnings import blind_judges, risks_of_rolling, weakened_gates
 from reconciler.render.attached import attached_to, by_target
-from reconciler.render.copies import baseline_pod
-from reconciler.render.revision import pod_template
 from reconciler.repository.claimants import Claimants
 from reconciler.repository.pruning import Fate, Verb
 from reconciler.repository.repository import Repository
 from reconciler.repository.unread import Unread
-from reconciler.rollout.resources import Resources, peak
+from reconciler.rollout.resources import Resources
 from reconciler.spec.policy import Policy
 
 
@@ -150,11 +149,8 @@ def _service_plan(
         old if start.declared or not overrides(after) else new.but(policy=after.shared_policy)
     )
     blind = blind_judges(new) if kind == "staged" else ()
-    pods = [
-        (pod_template(x) if x.proxy or x.warm_up else x.template)["spec"] for x in (serving, new)
-    ]
-    copy = baseline_pod(pods[0], pods[1], new.policy.baseline_mode)
-    templates = tuple({"spec": each} for each in (*pods, copy))
+    sides = planned_revision(serving), planned_revision(new)
+    risks = (*risks, *(outgrown_room(*sides, new) if kind in ("staged", "return") else ()))
     return ServicePlan(
         key=new.key,
         change="update" if kind == "resize" else "rollout" if start.declared else "create",
@@ -168,8 +164,8 @@ def _service_plan(
         if with_patches
         else (),
         peak_pods=max(map(sum, way.mixes)),
-        peak=peak(way.mixes, templates),
-        experiment_peak=peak([stage.experiment for stage in way.stages], templates),
+        peak=peak(way.mixes, *sides, new),
+        experiment_peak=peak([stage.experiment for stage in way.stages], *sides, new),
         least_seconds=way.least_seconds,
         assumed_replicas=new.replicas if new.autoscaling else None,
     )

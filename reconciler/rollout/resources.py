@@ -1,11 +1,10 @@
-"""What pods ask of nodes: one pod, one replica, and a rollout at its peak."""
+"""What a pod asks of a node."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import mul
 from typing import NamedTuple
 
 from reconciler.core.objects import Manifest, dig
@@ -70,20 +69,6 @@ class Footprint:
         """Of a resource, as the scheduler or a quota names it."""
         kind, _, resource = name.partition(".")
         return self.limits[resource] if kind == "limits" else self.requests[name]
-
-
-def peak(mixes: Collection[Sequence[int]], templates: Sequence[Manifest]) -> Resources:
-    """The most of each resource, over counts of each template's replicas. They may peak apart."""
-    most = (
-        max((sum(map(mul, mix, per_replica)) for mix in mixes), default=0)
-        for per_replica in zip(*map(Resources.of, map(replica_requests, templates)), strict=True)
-    )
-    return Resources(*(round(amount, 3) for amount in most))
-
-
-def replica_requests(template: Manifest) -> Requests:
-    """What one replica of a revision asks for, over all its pods."""
-    return pod_requests(template["spec"])
 
 
 def pod_requests(spec: Manifest) -> Requests:

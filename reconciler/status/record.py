@@ -13,6 +13,7 @@ from reconciler.core.errors import Invalid
 from reconciler.core.objects import ServiceKey, digest
 from reconciler.git.commits import UNKNOWN
 from reconciler.rollout.progress import FormerRevision, Gate, Phase
+from reconciler.rollout.resources import Resources
 from reconciler.spec.flat_yaml import read_written
 from reconciler.spec.reader import read_documents
 from reconciler.spec.schema import Model
@@ -122,6 +123,9 @@ class Status(Record):
     replicas: int = 0
     new_replicas: int = 0
     old_replicas: int = 0
+    peak_cpu: Annotated[float, _RARE] = 0  # these three are of the rollout to `revision`
+    peak_memory_bytes: Annotated[int, _RARE] = 0
+    peak_gpus: Annotated[float, _RARE] = 0
     images: tuple[str, ...] = ()
     revision_commit: Annotated[str, _RARE] = ""  # the one that made `revision`
     stable_commit: str = ""
@@ -146,6 +150,16 @@ class Status(Record):
     def summary(self) -> str:
         """Its message, without the time and the advice."""
         return summary_of(self.message)
+
+    @property
+    def peak(self) -> Resources:
+        return Resources(self.peak_cpu, self.peak_memory_bytes, self.peak_gpus)
+
+    def with_peak(self, peak: Resources) -> Self:
+        cpu, memory, gpus = peak
+        return self.model_copy(
+            update={"peak_cpu": cpu, "peak_memory_bytes": round(memory), "peak_gpus": gpus}
+        )
 
     @property
     def blamed(self) -> str:

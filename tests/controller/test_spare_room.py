@@ -33,6 +33,9 @@ def test_three_services_in_one_commit_take_turns_at_one_spare_gpu(project, gpus)
     assert {x["phase"] for x in waits} == {"Waiting"}
     assert any(f"is using the spare {GPU}" in x["message"] for x in waits)
     assert any(f"Insufficient {GPU}" in x["message"] for x in waits)
+    assert {x["peakGpus"] for x in project.statuses() if x["commit"] == commit} == {2}
+    assert project.get("servicerollouts")["status"]["peakGpus"] == 2
+    assert "2 GPU" in project.cli("status", *project.git_flags).stdout
     assert (project.ready(), pods.least_ready) == (["v2"] * 3, 3)
 
 

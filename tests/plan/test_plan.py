@@ -101,6 +101,23 @@ def test_each_resource_peaks_at_its_own_moment():
     assert (found["peakCpu"], found["peakMemoryBytes"], found["peakGpus"]) == (8.5, 5 * 2**30, 9)
 
 
+@pytest.mark.parametrize(
+    ("strategy", "gpus", "warns"),
+    [("resourceUtil", 2, True), ("resourceUtil", 1, False), ("availability", 2, False)],
+)
+def test_a_bigger_pod_does_not_fit_in_the_room_that_resource_util_frees(strategy, gpus, warns):
+    def files(image, gpus):
+        asked = f"resources: {{limits: {{cpu: 1, nvidia.com/gpu: {gpus}}}}}"
+        return [policy(f"strategy: {strategy}"), service(image, policy="careful", container=asked)]
+
+    (found,) = planned(files("a:1", 1), files("a:2", gpus))["services"]
+    warning = (
+        "a new replica asks for 2 GPU, and an old one frees 1 GPU, "
+        "so resourceUtil needs spare room for the difference"
+    )
+    assert found["warnings"] == [warning] * warns
+
+
 def test_a_sidecar_adds_up_and_an_init_container_needs_its_room_alone():
     text = service(container="resources: {requests: {cpu: 1, memory: 4Gi}}", replicas=1)
     text += """\

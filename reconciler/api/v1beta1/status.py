@@ -28,6 +28,9 @@ class Status(Stored):
     replicas: int = 0
     new_replicas: int = 0
     old_replicas: int = 0
+    peak_cpu: float = added(0)
+    peak_memory_bytes: int = added(0)
+    peak_gpus: float = added(0)
     images: tuple[str, ...] = ()
     revision_commit: str = added("")
     stable_commit: str = ""

@@ -16,6 +16,7 @@ from reconciler.controller.service_rollout import State
 from reconciler.controller.services import restarts, statuses
 from reconciler.controller.services.health import check_up
 from reconciler.controller.services.observe import ReconcileInputs
+from reconciler.controller.services.peak import with_peak
 from reconciler.controller.services.render import Move
 from reconciler.controller.services.spare_room import shown_use
 from reconciler.controller.services.statuses import Reporter
@@ -87,6 +88,8 @@ class Recorder:
         before = stored.journal if stored else self._status_writer.pending_statuses(key)
         if health.arriving and before and _goes_on(before[-1], status):
             status = before[-1].model_copy(update={"message": before[-1].summary})
+        previous = before[-1] if before else self._status_writer.recorded(key)
+        status = with_peak(status, previous, service, move.progress, move.layout.revisions)
         state = replace(state, journal=self._reporter.extended(key, before, status))
         detail = "; ".join(filter(None, [move.detail or symptom, *memory.apply_result.conflicts]))
         room = shown_use(service, observed, move.decision)
@@ -99,7 +102,6 @@ class Recorder:
         self._reverter.note_reconciled(key)
         is_news = state.journal[-1:] != before[-1:]
         rollout = RolloutSnapshot(service, state.progress, observed, state.runs, detail)
-        previous = before[-1] if before else self._status_writer.recorded(key)
         self._bus.publish(StatusEvent(key, state.journal[-1], is_news, rollout, previous))
         if is_news:
             log.info(status.message, service=str(key), phase=str(status.phase))

@@ -123,6 +123,7 @@ def _status_of(
         "readyReplicas": observed.serving,
         "selector": scale.selector,
         **({"drainsBy": last.drains_by} if last.drains_by else {}),
+        **last.model_dump(include={"peak_cpu", "peak_memory_bytes", "peak_gpus"}),
         "conditions": conditions,
         "state": STATE.encode(state),
     }

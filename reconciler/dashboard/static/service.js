@@ -86,6 +86,7 @@ function facts(row, policy) {
     fact("Last changed by", row.commit !== row.revision_commit && html("code", short(row.commit))),
     fact("Policy", policy && `${policy.name}, ${policy.strategy}`),
     fact("Budget", policy && `${policy.budget} pods for ${row.replicas} replicas`),
+    fact("Peak", row.peak),
   );
 }
 
