@@ -61,14 +61,14 @@ def in_workload(workload: Manifest, pods: Sequence[Manifest]) -> Iterator[str]:
     key, status = ObjectKey.of(workload), workload.get("status", {})
     if any(name.startswith(f"{labels.GROUP}/") for name in own_selector(workload)):
         yield f"{key} was made by a reconciler; give its objects the label {labels.OWNER} instead"
-    is_whole = status.get("replicas", 0) == sum(map(is_active, pods))
+    is_whole = WORKLOADS[key.kind].pod_count(workload) == sum(map(is_active, pods))
     is_read = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
     if not (is_read and is_whole) or WORKLOADS[key.kind].is_updating(workload):
         yield f"{key} is in the middle of an update"
 
 
 def in_default_size(workload: Manifest) -> Iterator[str]:
-    if workload["spec"]["replicas"] > 1:
+    if workload["spec"].get("replicas", 0) > 1:
         yield f"{ObjectKey.of(workload)} would shrink to one pod; set `replicas` or `autoscaling`"
 
 

@@ -31,6 +31,7 @@ TURNS = f"{GROUP}/turns"  # on a Lease of all shards: the services that count fo
 RESTARTS = f"{GROUP}/restarts"
 ADOPTED = f"{GROUP}/adopted"
 SHARE = f"{GROUP}/share"  # on a role's workload: how many of the service's replicas it is sized for
+ADOPTED_AS = f"{GROUP}/adopted-as"  # on a workload that runs in place: the revision that it had
 SHRINKING_TO = f"{GROUP}/shrinking-to"  # on a workload, while its surplus pods drain
 WITHDRAWN = f"{GROUP}/withdrawn"  # on those pods. Like the next two, it holds a Unix time.
 DRAINED = f"{GROUP}/drained"

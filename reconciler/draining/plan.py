@@ -1,6 +1,6 @@
 """What one reconcile does about the pods of one revision that are leaving."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.draining.activity import Activity
@@ -58,6 +58,31 @@ def plan(
         found,
         mark_drained=tuple(unmarked) if waits else (),
         to_read=(*leaving, *(each.name for each in surplus(members, wanted))),
+        cut_off={name: each.cut_off for name, each in done.items() if each.cut_off},
+    )
+
+
+def plan_replacement(
+    pods: Sequence[DrainPod], leaving: Collection[str], limits: DrainLimits, now: float
+) -> DrainPlan:
+    """For a workload that runs in place, where the rollout has chosen the pods."""
+    chosen = [each for each in pods if each.name in leaving]
+    outcomes: dict[str, Drained | Draining] = {}
+    withdraw = []
+    for pod in chosen:
+        if pod.withdrawn_at is not None:
+            outcomes[pod.name] = _outcome(pod, limits, now)
+        elif (needs := _member(pod, None, limits, now).needs_draining) is not False:
+            outcomes[pod.name] = Draining("it is still an endpoint")
+            withdraw += [pod.name] if needs else []
+    done = {name: each for name, each in outcomes.items() if isinstance(each, Drained)}
+    return DrainPlan(
+        len(pods),
+        withdraw=tuple(withdraw),
+        restore=tuple(x.name for x in pods if x.withdrawn_at is not None and x not in chosen),
+        mark_drained=tuple(x.name for x in chosen if x.name in done and x.drained_at is None),
+        to_read=tuple(each.name for each in chosen),
+        waits={name: each for name, each in outcomes.items() if isinstance(each, Draining)},
         cut_off={name: each.cut_off for name, each in done.items() if each.cut_off},
     )
 

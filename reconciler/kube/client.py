@@ -130,6 +130,11 @@ class Api:
                 return
             query = {**query, "continue": token}
 
+    async def events_about(self, live: Manifest) -> builtins.list[Manifest]:
+        path = (await self.resource("v1", "Event")).collection_path(live["metadata"]["namespace"])
+        query: Query = {"fieldSelector": f"involvedObject.uid={live['metadata']['uid']}"}
+        return builtins.list((await self._transport.request("GET", path, query))["items"])
+
     def watch(
         self,
         resource: Resource,

@@ -15,7 +15,8 @@ from reconciler.kube.starts import start_of, starts_in
 from reconciler.rollout.observed import Pods
 from reconciler.rollout.ratio import Ratio
 from reconciler.spec.resolved import containers
-from reconciler.workloads import WORKLOADS, is_replica, is_workload
+from reconciler.workloads import IN_PLACE, WORKLOADS, is_replica, is_workload
+from reconciler.workloads.in_place import TEMPLATE_HASH
 
 _WORKLOAD = "workload"  # in place of its kind
 _STUCK_AFTER = 30  # seconds past the end of a pod's grace period
@@ -43,7 +44,7 @@ def trim_pod(pod: Manifest) -> Manifest:
         "ready_at": max(ready_at, marks.time_of(pod, labels.RESTORED) or 0),
         "made_at": _seconds(pod["metadata"].get("creationTimestamp")),
         "labelled": marks.is_labelled(pod),
-        "node": dig(pod, "spec", "nodeName", default=""),
+        "node": dig(pod, "spec", "nodeName") or _only_node(pod),
         "unschedulable": unschedulable,
         "address": dig(pod, "status", "podIP", default=""),
         "ports": {
@@ -56,6 +57,8 @@ def trim_pod(pod: Manifest) -> Manifest:
     }
     if not ready and (start := start_of(pod)):
         summary["start"] = start
+    if template_hash := dig(pod, "metadata", "labels", TEMPLATE_HASH):
+        summary["template_hash"] = template_hash
     if marks.is_withdrawn(pod):
         summary["withdrawn_at"] = marks.time_of(pod, labels.WITHDRAWN) or 0
         summary["drained_at"] = marks.time_of(pod, labels.DRAINED)
@@ -90,8 +93,9 @@ def count_pods(live: Iterable[Manifest], now: float) -> dict[str, Pods]:
             by_revision[revision][_WORKLOAD if is_workload(manifest) else manifest["kind"]].append(
                 manifest
             )
+    in_place = any(x["kind"] in IN_PLACE for each in by_revision.values() for x in each[_WORKLOAD])
     return {
-        revision: _of_revision(kinds, now)
+        revision: _pods(kinds, now, in_place=True) if in_place else _of_revision(kinds, now)
         for revision, kinds in sorted(by_revision.items())
         if kinds[_WORKLOAD] or kinds["Pod"]
     }
@@ -117,12 +121,14 @@ def _of_role(kinds: dict[str, list[Manifest]], role: str) -> dict[str, list[Mani
     return defaultdict(list, own)
 
 
-def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
+def _pods(kinds: dict[str, list[Manifest]], now: float, *, in_place: bool = False) -> Pods:
     workload = next(iter(kinds[_WORKLOAD]), {})
-    wanted = marks.wanted_of(workload)
-    draining = dig(workload, "spec", "replicas", default=0) - wanted
     active = [pod for pod in kinds["Pod"] if not is_terminating(pod)]
     live = [pod for pod in active if "withdrawn_at" not in pod["summary"]]
+    wanted = marks.wanted_of(workload)
+    draining = dig(workload, "spec", "replicas", default=0) - wanted
+    if in_place:  # no object says how many pods one revision should have
+        wanted, draining = len(live), len(active) - len(live)
     ending = filter(is_terminating, kinds["Pod"])
     grace_ends = [_seconds(pod["metadata"]["deletionTimestamp"]) for pod in ending]
     made_at = {x["metadata"]["uid"]: x["summary"]["made_at"] for x in live if x["summary"]["ready"]}
@@ -147,6 +153,14 @@ def _pods(kinds: dict[str, list[Manifest]], now: float) -> Pods:
         starts=starts_in((pod["summary"] for pod in live), now),
         newest=max(made_at.values(), default=0),
     )
+
+
+def _only_node(pod: Manifest) -> str:
+    """A DaemonSet's pod names its node in its affinity, until it is scheduled."""
+    affinity = dig(pod, "spec", "affinity", "nodeAffinity")
+    terms = dig(affinity, "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    fields = (each for term in terms or [] for each in term.get("matchFields", []))
+    return next((each["values"][0] for each in fields if each["operator"] == "In"), "")
 
 
 def _seconds(timestamp: str | None) -> float:

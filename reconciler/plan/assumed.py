@@ -1,4 +1,4 @@
-"""Only the cluster knows an autoscaled service's size, so a plan assumes one."""
+"""Only the cluster knows an autoscaled service's or a DaemonSet's size, so a plan assumes one."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ def at_assumed_size(
         return start, after
 
     def sized(each: Declared) -> Declared:
-        if not each.service.autoscaling:
+        if not (each.service.autoscaling or each.service.kind.runs_on_nodes):
             return each
         return replace(each, service=each.service.but(replicas=replicas))
 

@@ -16,7 +16,8 @@ def fates_of(
 ) -> Mapping[Key, Fate]:
     """The base stands for what runs."""
     running: list[Key] = [*{*base.services, *base.broken}, *base.objects, *base.experiments]
-    gone = [key for key in running if not (head.declares(key) or key in head.other_services)]
+    taken = {*head.other_services, *filter(head.keeps_workload, head.successors)}
+    gone = [key for key in running if not (head.declares(key) or key in taken)]
     staying = Size.of([key for key in running if head.declares(key)])
     undeclared = (_undeclared(key, base, head, record) for key in gone)
     return decide(undeclared, staying, PruneInputs(head, unread)).fates
@@ -59,9 +60,12 @@ def _undeclared(key: Key, base: Repository, head: Repository, record: KnownHisto
     if isinstance(key, ServiceKey):
         before, status = base.services.get(key), record.status_of(key)
         routes = before.service.routes if before else ()
+        workload = before and before.service.workload_key
+        is_in_git = workload and head.keeps_workload(workload)
+        stays = "it asks to stay" if before and not before.service.prune else ""
         return Undeclared(
             key,
-            kept_by="it asks to stay" if before and not before.service.prune else "",
+            kept_by=f"{workload} is still in Git" if is_in_git else stays,
             sources=before.sources if before else frozenset(),
             is_suspended=status is not None and status.gate == Gate.SUSPEND,
             route_names=route_names(each.model_dump() for each in routes),

@@ -21,6 +21,7 @@ from reconciler.plan.deletions import deletion_notes, fates_of, is_deleted
 from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
+from reconciler.plan.in_place import impossible_changes, workload_changes
 from reconciler.plan.peak import outgrown_room, peak, planned_revision
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
 from reconciler.plan.pools import picker_pods
@@ -35,6 +36,9 @@ from reconciler.repository.repository import Repository
 from reconciler.repository.unread import Unread
 from reconciler.rollout.resources import Resources
 from reconciler.spec.policy import Policy
+from reconciler.workloads import IN_PLACE
+
+_AS_IT_RUNS = "with the same pod template nothing restarts, and with another it takes every stage"
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ class ServicePlan:
     peak: Resources = field(default_factory=Resources)
     experiment_peak: Resources = field(default_factory=Resources)  # of its stages' experiments
     least_seconds: float = 0
-    assumed_replicas: int | None = None  # of an autoscaled service
+    assumed_replicas: int | None = None  # of an autoscaled service, or a DaemonSet
+    runs_on_nodes: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,9 +92,8 @@ def plan(
             continue  # a broken file is mended to what runs already
         for rollout in _rollouts(start, after):
             sized = at_assumed_size(*rollout, replicas)
-            services.append(
-                _service_plan(*sized, attached_to(after.service, attached), with_patches)
-            )
+            found = _service_plan(*sized, attached_to(after.service, attached), with_patches)
+            services.append(found if start.declared else _with_plain_workload(found, base, after))
         old, new = start.declared and start.declared.service, after.service
         is_shared = start.declared and start.declared.shared_policy != after.shared_policy
         if is_shared and old and old.policy_name == new.policy_name and old.policy != new.policy:
@@ -110,7 +114,7 @@ def plan(
         *succession_notes(base, head),
     )
     experiments = tuple(experiment_plans(base, head, fates))
-    problems = (*head.problems, *Claimants(head).conflicts())
+    problems = (*head.problems, *Claimants(head).conflicts(), *impossible_changes(base, head))
     patched = (each.target for each in objects if each.verb == "patch")
     fields = {key: changed_in_object(base.objects[key], head.objects[key]) for key in patched}
     return Plan(tuple(services), objects, policies, notes, problems, experiments, fields)
@@ -167,8 +171,17 @@ def _service_plan(
         peak=peak(way.mixes, *sides, new),
         experiment_peak=peak([stage.experiment for stage in way.stages], *sides, new),
         least_seconds=way.least_seconds,
-        assumed_replicas=new.replicas if new.autoscaling else None,
+        assumed_replicas=new.replicas if new.autoscaling or new.kind.runs_on_nodes else None,
+        runs_on_nodes=new.kind.runs_on_nodes,
     )
+
+
+def _with_plain_workload(new: ServicePlan, base: Repository, after: Declared) -> ServicePlan:
+    key = after.service.workload_key
+    if key.kind not in IN_PLACE or key not in base.objects:
+        return new
+    what = f"takes over the plain {key.kind} {key.name}: {_AS_IT_RUNS}"
+    return replace(new, what=(what, *new.what), stages=(), patches=())
 
 
 def _kind(start: StartingPoint, after: Declared) -> Kind:
@@ -189,7 +202,7 @@ def _what(start: StartingPoint, after: Declared, kind: Kind) -> Iterator[str]:
     if (source := after.service.adopt) and not (start.declared and start.declared.service.adopt):
         yield (
             f"adopts {source.kind} {source.name}, if that runs and no pod of ours does: "
-            "with the same pod template nothing restarts, and with another it takes every stage"
+            f"{_AS_IT_RUNS}"
         )
     if kind != "resize":
         yield from picker_pods(after.service)
@@ -198,6 +211,7 @@ def _what(start: StartingPoint, after: Declared, kind: Kind) -> Iterator[str]:
         yield from override_changes(None, after)
         return
     yield from differences(start.declared, after)
+    yield from workload_changes(start.declared.service, after.service)
     if kind == "return":
         yield "returns to a recently stable revision, so nothing gates it"
     elif kind == "first":

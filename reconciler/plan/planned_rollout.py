@@ -9,7 +9,7 @@ from reconciler.rollout.simulation import SimulatedState, settled, simulate
 from reconciler.rollout.stages import Level, StagePlan, variant_pods
 from reconciler.spec.experiment import ExperimentStep
 from reconciler.spec.judge import Judge
-from reconciler.spec.policy import Evaluation, Policy, title_of
+from reconciler.spec.policy import Evaluation, NodeLabels, Policy, title_of
 from reconciler.spec.resolved import Service
 from reconciler.spec.scalars import format_duration
 
@@ -38,6 +38,7 @@ class PlannedStage:
     mirror: int = 0
     experiment: Mix = field(default_factory=Mix)  # outside the budget
     experiment_traffic: int = 0  # the percent that its copies of the new revision get
+    nodes: NodeLabels = ()  # each such stage is taken to find one node
 
     @property
     def experiment_pods(self) -> int:
@@ -129,6 +130,7 @@ def _stage(moment: SimulatedState, level: Level, size: int) -> PlannedStage:
         baseline=mix.baseline,
         header=level.header,
         mirror=level.mirror,
+        nodes=level.nodes,
         experiment=Mix(*(sum(variant_pods(x, size) for x in side) for side in (stable, canary))),
         experiment_traffic=sum(each.weight for each in canary),
     )

@@ -35,6 +35,8 @@ def cost(service: ServicePlan) -> str:
     least = f" Takes at least {format_duration(service.least_seconds)}, plus pod starts."
     size = service.assumed_replicas
     assumed = "" if size is None else f"Assumes a size of {size}; autoscaling sets the real one. "
+    if service.runs_on_nodes:
+        assumed = f"Assumes {counted(size or 0, 'node')}; the cluster has the real number. "
     pods = max((stage.experiment_pods for stage in service.stages), default=0)
     extra = ", ".join(filter(None, [counted(pods, "pod"), str(service.experiment_peak)]))
     apart = f" An experiment adds up to {extra}, outside the budget." if pods else ""
@@ -51,8 +53,10 @@ def _cells(stage: PlannedStage) -> tuple[str, ...]:
     baseline = f" + {stage.baseline} baseline" if stage.baseline else ""
     apart = f" ({counted(stage.experiment_pods, 'pod')} apart)" if stage.experiment_pods else ""
     tried = f" + {stage.experiment_traffic}% in the experiment" if stage.experiment_traffic else ""
+    nodes = ",".join(f"{name}={value}" for name, value in stage.nodes)
+    nodes = nodes and f"nodes with {nodes}"
     return (
-        f"{stage.traffic}%{header}{mirror}{tried}",
+        f"{nodes or f'{stage.traffic}%'}{header}{mirror}{tried}",
         str(stage.new),
         f"{stage.old - stage.baseline}{baseline}",
         ", ".join(gate + apart * gate.endswith("the experiment") for gate in stage.gates),

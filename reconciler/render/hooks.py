@@ -2,6 +2,7 @@
 
 import copy
 import math
+from itertools import product
 
 from reconciler.core import labels
 from reconciler.core.objects import Manifest
@@ -9,7 +10,7 @@ from reconciler.render.revision import Revision, selector
 from reconciler.render.sidecar import without_proxy
 from reconciler.render.warm_up import without_warm_up
 from reconciler.spec.hooks import Hook
-from reconciler.spec.resolved import Service
+from reconciler.spec.resolved import Service, containers
 
 _OF_A_SERVER = ("ports", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe", "args")
 
@@ -47,6 +48,11 @@ def hook_template(source: Manifest, hook: Hook, job: str) -> Manifest:
     # The other containers would never end. Sidecars among the init containers do.
     chosen = next(each for each in spec["containers"] if hook.container in (None, each["name"]))
     spec["containers"] = [_container(chosen, hook)]
+    # A StatefulSet's claims belong to its own pods.
+    volumes = {each["name"] for each in spec.get("volumes", [])}
+    for container, field in product(containers(template), ("volumeMounts", "volumeDevices")):
+        if field in container:
+            container[field] = [each for each in container[field] if each["name"] in volumes]
     spec["restartPolicy"] = "Never"
     # Nothing opens this gate, so no Service gets the pod, whatever labels it selects.
     spec["readinessGates"] = [{"conditionType": labels.HOOK}]

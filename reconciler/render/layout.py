@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
 from reconciler.render.proxying import Proxying
 from reconciler.render.revision import Revision
+from reconciler.workloads.in_place import Update
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Layout:
     is_draining: bool = False  # some pod has been withdrawn, and all others are labelled
     is_routed: bool = True  # not while another service still has to serve its hosts
     idle_pickers: frozenset[str] = frozenset()  # the revisions whose picker must not run yet
+    update: Update | None = None  # of a workload that runs in place
 
     @property
     def busiest(self) -> str:

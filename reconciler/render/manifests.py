@@ -1,5 +1,6 @@
 """The objects that a service should have at one step."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,7 +27,8 @@ from reconciler.spec.resolved import Service
 from reconciler.spec.service import Port, Route
 from reconciler.templating.engine import render
 from reconciler.templating.files import built_in_templates
-from reconciler.workloads import READABLE
+from reconciler.workloads import IN_PLACE, READABLE
+from reconciler.workloads.in_place import Update, template_revision
 
 SERVICE_TEMPLATES = ("revision-service.yaml", "service.yaml", "preview-service.yaml")
 WORKLOAD_TEMPLATES = (
@@ -73,6 +75,9 @@ def freeze(service: Service) -> Revision:
         return template
 
     draft = Revision({}, service.ports, pool=frozen_pool(service))
+    if service.kind.kind in IN_PLACE:
+        made = _in_place(service, Revision(pod_template(service)), Update(service.revision, 0))
+        return replace(draft, template=made["spec"]["template"])
     if service.roles:
         templates = {role: final(role) for role in service.roles}
         return roles.with_templates(draft, service.roles, templates)
@@ -80,6 +85,12 @@ def freeze(service: Service) -> Revision:
 
 
 def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
+    if service.kind.kind in IN_PLACE:
+        update = layout.update or _update_at_rest(service, layout)
+        made = _in_place(service, layout.revisions[update.revision], update)
+        made["spec"]["template"] = layout.revisions[update.revision].template
+        yield _marking_a_candidate(made, layout)
+        return
     for part in roles.parts(service, layout):
         name, role, revision, wanted, annotations = part
         if is_variant(name) or name == layout.adopted:
@@ -89,10 +100,22 @@ def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
         deployment["spec"]["template"] = revision.template
         if annotations:
             deployment = objects.marked(deployment, {labels.ROLE: role or None}, annotations)
-        if layout.stable not in ("", name):
-            # With this, the stable revision can be told even if the ServiceRollout is lost.
-            deployment["metadata"].setdefault("annotations", {})[labels.CANDIDATE] = "true"
-        yield deployment
+        yield _marking_a_candidate(deployment, layout)
+
+
+def _marking_a_candidate(workload: Manifest, layout: Layout) -> Manifest:
+    """With this, the stable revision can be told even if the ServiceRollout is lost."""
+    if layout.stable not in ("", workload["metadata"]["labels"][labels.REVISION]):
+        metadata = workload["metadata"]
+        metadata["annotations"] = metadata.get("annotations", {}) | {labels.CANDIDATE: "true"}
+    return workload
+
+
+def _update_at_rest(service: Service, layout: Layout) -> Update:
+    """Between two steps, as a plan shows it."""
+    if pods := layout.replicas.get(layout.candidate):
+        return Update(layout.candidate, service.replicas, max(0, service.replicas - pods))
+    return Update(layout.stable or service.revision, service.replicas, 0)
 
 
 def traffic_objects(service: Service, layout: Layout) -> list[Manifest]:
@@ -219,6 +242,23 @@ def _deployment(
         if len(made) != 1 or dig(made[0], *path) != value:
             message = f"must make one Deployment, with {'.'.join(path)} as in the built-in template"
             raise Invalid(Problem(Place("templates/deployment.yaml"), message))
+    return made[0]
+
+
+def _in_place(service: Service, revision: Revision, update: Update) -> Manifest:
+    key, file = service.workload_key, service.kind.template_file
+    made = _render(
+        service,
+        file,
+        update.revision,
+        workload=copy.deepcopy(service.workload),
+        revision={"hash": update.revision, "template": revision.template},
+        update={"replicas": update.replicas, "partition": update.partition},
+    )
+    is_ours = len(made) == 1 and template_revision(made[0]) == update.revision
+    if not (is_ours and ObjectKey.of(made[0]) == key and dig(made[0], "spec", "updateStrategy")):
+        message = f"must make {key}, with its template and updateStrategy as in the built-in one"
+        raise Invalid(Problem(Place(f"templates/{file}"), message))
     return made[0]
 
 

@@ -11,6 +11,7 @@ from reconciler.declarations.lookup import route_key
 from reconciler.declarations.service import Declared
 from reconciler.repository.mappings import replaced, unequal
 from reconciler.spec.experiment import Experiment
+from reconciler.workloads import IN_PLACE
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Repository:
             for each in taken:
                 found.setdefault(each, []).append(key)
         return found
+
+    def keeps_workload(self, key: ObjectKey) -> bool:
+        """It runs in place, and is a plain object here or some service's."""
+        return key.kind in IN_PLACE and (key in self.objects or key in self.successors)
 
     @cached_property
     def other_services(self) -> frozenset[ObjectKey]:

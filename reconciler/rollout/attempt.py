@@ -8,7 +8,8 @@ and a message, and `reporting` turns it into the `Decision` that the controller 
 
 from dataclasses import dataclass, replace
 
-from reconciler.rollout import goals
+from reconciler.core.text import counted
+from reconciler.rollout import goals, in_place
 from reconciler.rollout.budget import Budget
 from reconciler.rollout.deadline import TICK, ProgressTimer
 from reconciler.rollout.emergency import is_emergency
@@ -17,7 +18,7 @@ from reconciler.rollout.observed import Observed, reason_of
 from reconciler.rollout.progress import Gate, Phase, Progress, Report
 from reconciler.rollout.stage_routing import awaits_the_router
 from reconciler.rollout.starts import Start
-from reconciler.rollout.step import Goal, Move, Scale, Shift, Wait, next_move
+from reconciler.rollout.step import Goal, Move, Replace, Scale, Shift, Wait, next_move
 from reconciler.rollout.surge_advice import advised_trouble
 from reconciler.rollout.turns import Step, with_turn
 
@@ -90,6 +91,8 @@ class Situation:
 
     def step_towards(self, progress: Progress, goal: Goal, budget: Budget, timed: str) -> Attempt:
         def move_towards(goal: Goal) -> Move | None:
+            if self.observed.in_place:
+                return in_place.next_move(goal, budget, self.observed, progress)
             return next_move(goal, budget, self.observed, progress.weights)
 
         step = Step(self.intent.service, progress, self.observed, goal, move_towards)
@@ -151,6 +154,9 @@ class Situation:
         if isinstance(move, Shift):
             progress = replace(progress, weights=move.weights, timer=timer)
             return Attempt(progress, move, detail, requeue_after=0)
+        if isinstance(move, Replace):
+            progress = replace(progress, replacement=move.replacement, timer=timer)
+            return Attempt(progress, move, detail, requeue_after=0)
         is_timed = running and not (overdue or timer.starting.running)
         requeue_after = min(TICK, deadline - timer.elapsed) if is_timed else TICK
         return Attempt(replace(progress, timer=timer), move, detail, overdue, requeue_after)
@@ -177,5 +183,7 @@ def _describe(move: Move) -> str:
             return f"scaling {revision} to {replicas}"
         case Shift(weights):
             return "moving traffic to " + ", ".join(f"{r} {w}%" for r, w in weights.items())
+        case Replace(step):
+            return f"replacing {counted(len(step.instances), 'pod')}" if step else ""
         case Wait(_, reason):
             return reason

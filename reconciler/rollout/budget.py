@@ -3,7 +3,8 @@
 A rollout exchanges `step` pods at a time, which is the policy's surge. With the strategy
 `availability` the new ones start first, so there are up to `size + step` pods and never fewer than
 `size` ready. With `resourceUtil` the old ones stop first, so there are never more than `size`, and
-as few as `size - step` are ready. `recreate` exchanges all of them in one step.
+as few as `size - step` are ready. `recreate` exchanges all of them in one step. `inPlace` has the
+bounds of `resourceUtil`.
 
 Traffic is tied to pods: 3 of 10 may carry 30%. Weights are whole percents, so the two functions
 that convert between them allow a revision less than one point over its exact share.
@@ -24,7 +25,7 @@ class Budget:
     def of(policy: Policy, size: int, *, back: bool = False) -> "Budget":
         surge = (back and policy.rollback_surge) or policy.surge
         step = max(1, surge.rounded_down(size))
-        if policy.strategy == "resourceUtil":
+        if policy.strategy in ("resourceUtil", "inPlace"):
             step = max(1, min(step, size - 1))  # never every pod at once, if there are two
         if policy.strategy == "recreate":
             step = max(1, size)

@@ -15,6 +15,11 @@ def at_level(
     level: Level, progress: Progress, budget: Budget, observed: Observed, *, held: bool = False
 ) -> Goal:
     new, stable = progress.revision, progress.stable
+    if observed.in_place and held and progress.reached_at is None:
+        return standing(progress, budget, observed)
+    if observed.in_place:
+        rest = "" if progress.stable_unusable else stable
+        return Goal({new: Share(level.new, level.traffic)}, stable=rest, nodes=level.nodes)
     if held and progress.reached_at is None:
         level = _standstill(level, progress, budget, observed)
     if progress.stable_unusable:
@@ -51,6 +56,11 @@ def _fills_the_budget(pods: int, most_traffic: int, budget: Budget) -> bool:
 
 def standing(progress: Progress, budget: Budget, observed: Observed) -> Goal:
     """Every revision keeps its traffic and its pods. Only a new size changes how many those are."""
+    if observed.in_place:  # a step that has started is finished
+        new, step = progress.revision, progress.replacement
+        begun = step.instances if step and step.started and step.revision == new else ()
+        own = [x for x in observed.in_place.counted if x.revision == new or x.name in begun]
+        return Goal({new: Share(len(own), progress.traffic)})
     traffic = {progress.revision: 0, **progress.weights}
     pods = {
         name: max(min(observed[name].wanted, budget.size), pods_for(percent, budget.least_ready))

@@ -8,6 +8,7 @@ from typing import Literal
 from reconciler.rollout.resources import Footprint
 from reconciler.rollout.room import RoomUse
 from reconciler.rollout.starts import Start
+from reconciler.workloads.in_place import Instance
 
 _SERVER_FAULT = "Internal error occurred"  # as when an admission webhook is down
 
@@ -86,6 +87,24 @@ class HookJob:
 
 
 @dataclass(frozen=True)
+class InPlace:
+    """A workload that runs every revision, such as a StatefulSet."""
+
+    instances: tuple[Instance, ...] = ()  # in the order in which they are replaced
+    is_stateful: bool = False
+    exists: bool = True
+    is_observed: bool = True  # its controller has seen our last write
+
+    @property
+    def counted(self) -> list[Instance]:
+        return [each for each in self.instances if not (each.surplus or each.unreachable)]
+
+    @property
+    def size(self) -> int:
+        return len(self.counted)
+
+
+@dataclass(frozen=True)
 class Observed:
     revisions: Mapping[str, Pods] = field(default_factory=dict)
     unrouted: str = ""  # why the routers cannot yet be trusted to follow the current weights
@@ -100,6 +119,7 @@ class Observed:
     # By revision, and then by the name of the pod template.
     footprints: Mapping[str, Mapping[str, Footprint]] = field(default_factory=dict)
     others: tuple[RoomUse, ...] = ()  # other services' use of spare room
+    in_place: InPlace | None = None
 
     def __getitem__(self, revision: str) -> Pods:
         return self.revisions.get(revision, NO_PODS)

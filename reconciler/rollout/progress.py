@@ -119,6 +119,15 @@ class HookRun:
 
 
 @dataclass(frozen=True)
+class Replacement:
+    """A step in place: these instances are to get pods of `revision`, or to go if surplus."""
+
+    revision: str
+    instances: tuple[str, ...] = ()
+    started: bool = False  # the routers no longer count on their pods
+
+
+@dataclass(frozen=True)
 class Progress:
     revision: str  # what Git asks for
     commit: str
@@ -131,6 +140,7 @@ class Progress:
     selected: str = ""  # the revision that callers inside the cluster get; empty for all
     header_mirror: HeaderMirrorRouting = NO_HEADER_MIRROR
     experiment: StageExperiment | None = None
+    replacement: Replacement | None = None
 
     stage: int = 0  # being approached, or held
     reached_at: float | None = None  # None again if it loses all its pods

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from reconciler.analysis.verdict import AnalysisResult, Verdict
 from reconciler.rollout.checks import checks
 from reconciler.rollout.decide import decide
+from reconciler.rollout.ideal_cluster import OneWorkload, SideBySide
 from reconciler.rollout.intent import Intent, begin
 from reconciler.rollout.observed import Observed, Pods
 from reconciler.rollout.progress import Gate, Phase, Progress
@@ -38,24 +39,23 @@ def simulate(service: Service, running: Progress | None, size: int) -> Iterator[
         level = StagePlan.of(service.policy, size, progress.rests_at).levels[-1]
         counts = {progress.stable: level.old, progress.revision: level.new}
         pods = {name: Pods(count, count, count, count) for name, count in counts.items()}
+    cluster: SideBySide | OneWorkload = SideBySide(pods)
+    if service.policy.strategy == "inPlace":
+        cluster = OneWorkload.of(service, progress.stable, size if running else 0)
     start = now = progress.stable_since
     while True:
-        decision = decide(intent, progress, Observed(pods), now)
+        decision = decide(intent, progress, cluster.observed, now)
         progress, report = decision.progress, decision.progress.report
-        if scale := decision.scale:
-            before = pods.get(scale.revision, Pods())
-            count, ready = scale.replicas, min(scale.replicas, before.ready)
-            leaving = before.terminating + max(0, before.wanted - count)
-            pods = {**pods, scale.revision: Pods(count, count, ready, ready, leaving)}
-        occupied = {name: each.occupied for name, each in pods.items()}
-        yield SimulatedState(progress, occupied, Observed(pods).serving, now - start)
+        cluster = cluster.after(decision)
+        observed = cluster.observed
+        occupied = {name: each.occupied for name, each in observed.revisions.items()}
+        yield SimulatedState(progress, occupied, observed.serving, now - start)
         if decision.scale or decision.requeue_after == 0:
             continue
-        if any(each.ready < each.wanted for each in pods.values()):
-            pods = {n: replace(p, ready=p.wanted, listed=p.wanted) for n, p in pods.items()}
-        elif any(each.terminating for each in pods.values()):
-            pods = {name: replace(each, terminating=0) for name, each in pods.items()}
-            now += service.policy.drain
+        if (started := cluster.started()) != cluster:
+            cluster = started
+        elif (drained := cluster.drained()) != cluster:
+            cluster, now = drained, now + service.policy.drain
         elif report.gate == Gate.APPROVAL:
             approval = Approval(revision=progress.revision, stage=report.stage, commit=_COMMIT)
             intent = replace(intent, approval=approval)

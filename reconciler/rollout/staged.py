@@ -46,7 +46,7 @@ def advance(situation: Situation, progress: Progress) -> Decision:
     held = situation.intent.holds(progress)
     goal = goals.at_level(level, progress, budget, observed, held=held)
     retreating = progress.traffic > level.traffic and not progress.stable_unusable
-    growing = progress.stable if retreating else progress.revision
+    growing = progress.stable if retreating and not observed.in_place else progress.revision
     attempt = situation.step_towards(progress, goal, budget, growing)
     if held:
         return _paused(situation, attempt, stage_plan)
@@ -78,6 +78,8 @@ def _start(situation: Situation, progress: Progress, stage_plan: StagePlan) -> D
     """Stage 0. Every revision is measured against the stable one alone, as it was reviewed."""
     budget = situation.budget()
     superseding = progress.weights != {progress.stable: 100}
+    if situation.observed.in_place:  # where a pod without traffic is a stable pod less
+        superseding |= any(pods.serving for pods in situation.observed.besides(progress.stable))
     if progress.stable_unusable and superseding:
         goal = goals.at_level(stage_plan.levels[0], progress, budget, situation.observed)
         attempt = situation.step_towards(progress, goal, budget, progress.revision)

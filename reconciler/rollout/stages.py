@@ -14,8 +14,10 @@ from reconciler.core.objects import digest
 from reconciler.rollout.budget import Budget, pods_for, traffic_for
 from reconciler.rollout.progress import Gate
 from reconciler.spec.experiment import StepTemplate
-from reconciler.spec.policy import Evaluation, Policy, Stage, title_of
+from reconciler.spec.policy import Evaluation, NodeLabels, Policy, Stage, title_of
 from reconciler.spec.resolved import Service
+
+_MOST_STEPS_RECORDED = 10  # each stage is a commit, and a DaemonSet may take a thousand steps
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Level:
     pause: float = 0
     approval: bool = False
     analysis: tuple[Evaluation, ...] = ()
+    nodes: NodeLabels = ()  # these get the new revision too, however many they are
 
     @property
     def gates(self) -> tuple[Gate, ...]:
@@ -40,7 +43,8 @@ class Level:
     @property
     def named_gates(self) -> tuple[str, ...]:
         """Each analysis by its name as well, since passing one says nothing of another."""
-        return (*self.gates, *map(title_of, self.analysis))
+        where = "".join(f" {name}={value}" for name, value in self.nodes)
+        return tuple(f"{gate}{where}" for gate in (*self.gates, *map(title_of, self.analysis)))
 
     @property
     def sides(self) -> int:
@@ -70,7 +74,9 @@ class StagePlan:
     @lru_cache(maxsize=1024)
     def of(policy: Policy, size: int, split: int | None = None) -> "StagePlan":
         budget = Budget.of(policy, size)
-        if policy.stages:
+        if policy.strategy == "inPlace":
+            found = list(_in_place(policy, budget))
+        elif policy.stages:
             found = [_fitted(_asked(stage, size), budget) for stage in policy.stages]
         else:
             found = [_whole_pods(new, size) for new in range(budget.step, size, budget.step)]
@@ -98,8 +104,12 @@ def infeasible_stages(policy: Policy, size: int) -> Iterator[tuple[int, str]]:
     budget, before = Budget.of(policy, size), 0
     for index, stage in enumerate(policy.stages):
         asked = _asked(stage, size)
+        if stage.nodes:
+            continue
         if asked.traffic < before:
             yield index, f"goes from {before}% back to {asked.traffic}%: put the stages in order"
+        elif policy.strategy == "inPlace":
+            pass  # any share is rounded up to whole pods
         elif asked.new < (needed := pods_for(asked.traffic, size)):
             yield index, f"{asked.traffic}% of {size} replicas needs {needed} pods: raise replicas"
         elif not _can_be_kept(stage, asked, budget):
@@ -153,6 +163,19 @@ def _asked(stage: Stage, size: int) -> Level:
 
 def _whole_pods(new: int, size: int) -> Level:
     return Level(traffic_for(new, size), new, size - new)
+
+
+def _in_place(policy: Policy, budget: Budget) -> Iterator[Level]:
+    """Traffic follows the pods, so a stage's `traffic` is read as a share of them."""
+    size, new = budget.size, 0
+    for stage in policy.stages:
+        asked = _asked(stage, size)
+        new = max(new, min(1, size) if stage.nodes else asked.new)
+        traffic = traffic_for(new, size)
+        yield replace(asked, traffic=traffic, new=new, old=size - new, nodes=stage.nodes)
+    if not policy.stages:
+        stride = max(budget.step, -(-size // _MOST_STEPS_RECORDED))
+        yield from (_whole_pods(new, size) for new in range(stride, size, stride))
 
 
 def _fitted(asked: Level, budget: Budget) -> Level:

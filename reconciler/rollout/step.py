@@ -23,6 +23,8 @@ from reconciler.core.names import is_baseline
 from reconciler.core.text import counted
 from reconciler.rollout.budget import Budget, pods_for, traffic_for
 from reconciler.rollout.observed import Observed, Pods
+from reconciler.rollout.progress import Replacement
+from reconciler.spec.policy import NodeLabels
 
 Weights = Mapping[str, int]  # percent by revision, with no zeros
 
@@ -44,6 +46,7 @@ class Goal:
     urgent: bool = False  # move traffic pod by pod, not step by step
     emergency: bool = False  # give up capacity: all traffic moves at once, and then all pods
     stable: str = ""  # it may take any traffic from a baseline that is leaving
+    nodes: NodeLabels = ()  # in place, the leader also gets every node with these
 
     def __getitem__(self, revision: str) -> Share:
         return self.shares.get(revision, Share())
@@ -70,12 +73,17 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Replace:
+    replacement: Replacement | None
+
+
+@dataclass(frozen=True)
 class Wait:
     on: Literal["pods", "router", "termination", "stuck", "write"]
     reason: str
 
 
-Move = Scale | Shift | Wait
+Move = Scale | Shift | Replace | Wait
 
 
 def next_move(goal: Goal, budget: Budget, observed: Observed, weights: Weights) -> Move | None:

@@ -67,8 +67,11 @@ SecretHeader:
   prefix: Text before the value, such as "Bearer ".
   secretKeyRef: Where the value is.
 Adopt: {from: "The running workload to take over, if it has another name or kind."}
-Workload: {kind: Deployment or ReplicaSet., name: Its name in this namespace.}
-WorkloadRef: {apiVersion: Always apps/v1., kind: Always Deployment., name: The Deployment's name.}
+Workload: {kind: The kind of the running workload., name: Its name in this namespace.}
+WorkloadRef:
+  apiVersion: "It follows from the kind."
+  kind: "The kind of the workload. Default: Deployment."
+  name: Its name, in this namespace of the repository.
 Watched: {kind: Secret or ConfigMap., name: Its name in this namespace.}
 Port:
   name: Required if there are several ports.
@@ -129,7 +132,7 @@ After:
 Policy:
   strategy: >-
     availability (the default) starts new pods first, resourceUtil stops old ones first, and
-    recreate stops them all.
+    recreate stops them all. inPlace is for StatefulSets and DaemonSets, and is their default.
   surge: "How many spare pods a rollout may use, and so the size of a step. Default: 10%."
   rollbackSurge: "The surge of a rollback. Default: surge."
   drain: "How long routers and callers take to notice a change of endpoints. Default: 5s."
@@ -150,6 +153,7 @@ Policy:
   freeze: Windows in which a rollout stays at its stage.
   after: Clusters that must pass each change first.
 Stage:
+  nodes: For a DaemonSet, the labels of the nodes that get the new revision in this stage.
   traffic: "The new revision's percent, which never falls. Default: the share of its pods."
   replicas: "Its pods, as a count or a percentage. Default: those that traffic needs."
   baseline: true runs fresh pods of the stable revision, with as much traffic, to compare with.

@@ -2,13 +2,18 @@
 
 import re
 from fractions import Fraction
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictBool,
+    model_validator,
+)
 
 from reconciler.core.objects import ServiceKey
 from reconciler.spec.analysis import AnalysisRef, Text
-from reconciler.spec.experiment import ExperimentStep
+from reconciler.spec.experiment import ExperimentStep, Pairs
 from reconciler.spec.freeze import Freeze
 from reconciler.spec.judge import Judge
 from reconciler.spec.scalars import (
@@ -28,7 +33,8 @@ from reconciler.spec.schema import FieldError, Model, OurDocument, added
 MAX_STAGES = 100
 MAX_ANALYSES = 10
 
-Strategy = Literal["availability", "resourceUtil", "recreate"]
+Strategy = Literal["availability", "resourceUtil", "recreate", "inPlace"]
+NodeLabels = tuple[tuple[str, str], ...]
 BaselineMode = Literal["OLD", "NEW"]
 Evaluation = AnalysisRef | Judge | ExperimentStep  # whatever comes to a verdict
 
@@ -101,6 +107,7 @@ class Stage(Model):
     judge: Judge | None = None
     experiment: ExperimentStep | None = None
     approval: StrictBool = False
+    nodes: Pairs = added(())
 
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
@@ -117,9 +124,11 @@ class Stage(Model):
 
     @model_validator(mode="after")
     def _has_a_level(self) -> Self:
-        if self.traffic is None and self.replicas is None:
+        if (self.traffic is None and self.replicas is None) != bool(self.nodes):
+            if self.nodes:
+                raise FieldError("chooses the pods itself; remove traffic and replicas", "nodes")
             raise ValueError("needs traffic or replicas")
-        has_pods = self.replicas.number if self.replicas else self.traffic
+        has_pods = self.nodes or (self.replicas.number if self.replicas else self.traffic)
         for name in ("baseline", "header", "mirror", "judge"):
             if getattr(self, name) and not has_pods:
                 raise FieldError("needs pods of the new revision: add `replicas: 1`", name)
@@ -129,9 +138,7 @@ class Stage(Model):
 
 
 class Policy(Model):
-    strategy: Annotated[Strategy, one_of("availability", "resourceUtil", "recreate")] = (
-        "availability"
-    )
+    strategy: Annotated[Strategy, one_of(*get_args(Strategy))] = "availability"
     surge: Surge = Amount(Fraction(10), percent=True)
     rollback_surge: Surge | None = None
     drain: Duration = 5.0

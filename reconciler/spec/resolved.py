@@ -4,7 +4,8 @@ from functools import cached_property
 
 from pydantic import ConfigDict, Field
 
-from reconciler.core.objects import Manifest, ServiceKey, digest
+from reconciler.core.names import revision_name
+from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, digest
 from reconciler.spec.adoption import Workload
 from reconciler.spec.analysis import Analysis, AnalysisRef
 from reconciler.spec.autoscaling import Autoscaling
@@ -21,7 +22,7 @@ from reconciler.spec.schema import Model
 from reconciler.spec.service import Port, Role, Route
 from reconciler.spec.start_time import start_allowance
 from reconciler.spec.warm_up import WarmUp
-from reconciler.workloads import WORKLOADS
+from reconciler.workloads import IN_PLACE, WORKLOADS
 from reconciler.workloads.base import WorkloadKind
 
 _OF_A_REVISION = ("template", "workload", "config", "ports", "proxy", "warm_up", "pool")
@@ -91,6 +92,13 @@ class Service(Model):
         return WORKLOADS[self.workload["kind"] if self.workload else "Deployment"]
 
     @property
+    def workload_key(self) -> ObjectKey:
+        """One that runs in place keeps its written name. Any other is a revision's."""
+        if self.workload and self.kind.kind in IN_PLACE:
+            return self.kind.key(self.namespace, self.workload["metadata"]["name"])
+        return self.kind.key(self.namespace, revision_name(self.name, self.revision))
+
+    @property
     def code(self) -> str:
         """Its revision without any restart."""
         return self.stamps[0].of if self.stamps else self.revision
@@ -146,6 +154,8 @@ class Service(Model):
         A size that counts other roles, or the same in another ratio, cannot be kept.
         """
         pods = {field: getattr(other, field) for field in _OF_A_REVISION}
+        if self.kind.kind in IN_PLACE:  # there is only the one workload
+            pods["workload"] = self.workload
         if roles := resized(other.roles, self.roles):
             return self.but(**pods, roles=roles, replicas=size_of(roles), autoscaling=None)
         return self.but(**pods, roles={}, replicas=(other if self.roles else self).replicas)

@@ -3,15 +3,21 @@
 from reconciler.core import labels
 from reconciler.core.objects import Manifest, dig
 from reconciler.workloads.base import WorkloadKind
+from reconciler.workloads.daemon_set import DaemonSetKind
 from reconciler.workloads.deployment import DeploymentKind
+from reconciler.workloads.in_place import InPlaceKind
 from reconciler.workloads.replica_set import ReplicaSetKind
+from reconciler.workloads.stateful_set import StatefulSetKind
 
 _ALL: tuple[WorkloadKind, ...] = (
     DeploymentKind(),
     ReplicaSetKind(),
+    StatefulSetKind(),
+    DaemonSetKind(),
 )
 WORKLOADS = {each.kind: each for each in _ALL}
 READABLE = {each.kind: each for each in _ALL if each.template_file}  # by `workloadRef`
+IN_PLACE = {each.kind: each for each in _ALL if isinstance(each, InPlaceKind)}
 _POD_OWNERS = {each.pod_owner for each in _ALL}
 
 

@@ -17,6 +17,7 @@ class WorkloadKind(ABC):
     kind: ClassVar[str]
     pod_owner: ClassVar[str]  # in its pods' ownerReferences; pods of other owners are not counted
     template_file: ClassVar[str] = ""  # in templates/; without one it can only be adopted
+    runs_on_nodes: ClassVar[bool] = False  # a pod on each, so the cluster decides its size
 
     @property
     def group(self) -> str:
@@ -32,6 +33,10 @@ class WorkloadKind(ABC):
     @abstractmethod
     def is_updating(self, workload: Manifest) -> bool:
         """Whether Kubernetes' own controller is replacing its pods."""
+
+    def pod_count(self, workload: Manifest) -> int:
+        """By its status."""
+        return int(dig(workload, "status", "replicas", default=0))
 
     def creation_failure(self, workload: Manifest) -> Manifest | None:
         """The condition that says why its pods cannot be created, as under a quota."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.workloads import WORKLOADS, is_replica, is_workload
+from reconciler.workloads import IN_PLACE, WORKLOADS, is_replica, is_workload
 from tests.support import foreign
 from tests.support.project import pod_template
 from tests.support.waiting import eventually
@@ -17,7 +17,9 @@ def start(project, kind, name, **pod):
     """All have the same labels, so only ownerReferences tell their pods apart."""
     template, plural = pod_template("v1"), f"{kind.kind.lower()}s"
     template["spec"] |= pod
-    project.create(plural, foreign.workload(project, template, 1, name, kind.kind, {"app": "shop"}))
+    template["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "sandbox-2"}  # for a DaemonSet
+    made = foreign.workload(project, template, 1, name, kind.kind, {"app": "shop"})
+    project.create(plural, made)
     return lambda: project.get(plural, name)
 
 
@@ -25,7 +27,7 @@ def start(project, kind, name, **pod):
 def test_it_knows_its_own_pods_and_why_it_has_none(project, kind):
     own, other = start(project, kind, "own"), start(project, kind, "own-too")
     refused = start(project, kind, "refused", priorityClassName="missing")
-    eventually(lambda: all(each().get("status", {}).get("readyReplicas") for each in (own, other)))
+    eventually(lambda: project.ready() == ["v1"] * 2 and kind.pod_count(own()) == 1)
 
     pods = project.pods()
     assert is_workload(own())
@@ -33,7 +35,8 @@ def test_it_knows_its_own_pods_and_why_it_has_none(project, kind):
     owners = sorted((kind.owns(own(), pod), kind.owns(other(), pod)) for pod in pods)
     assert owners == [(False, True), (True, False)]
     assert (kind.is_updating(own()), kind.creation_failure(own())) == (False, None)
-    assert "missing" in eventually(lambda: kind.creation_failure(refused()))["message"]
+    if kind.kind not in IN_PLACE:  # which tell it only in events
+        assert "missing" in eventually(lambda: kind.creation_failure(refused()))["message"]
 
 
 @each_kind

@@ -30,8 +30,11 @@ telemetry.istio.io: [telemetries]
   resources: [servicerollouts/status, experimentruns/status]
   verbs: [patch]
 - apiGroups: [apps]
-  resources: [deployments, replicasets]
+  resources: [deployments, replicasets, statefulsets, daemonsets]
   verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions] # for their older templates, if a ServiceRollout is lost
+  verbs: [list]
 - apiGroups: [""]
   resources: [services, configmaps, secrets]
   verbs: [get, list, watch, create, patch, delete]
@@ -64,8 +67,8 @@ telemetry.istio.io: [telemetries]
   verbs: [list, watch]
 {{- end }}
 - apiGroups: [""]
-  resources: [pods] # patched to take them out of their Services
-  verbs: [get, list, watch, patch]
+  resources: [pods] # patched to take them out of their Services, and deleted to update in place
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices] # for a canary's last pod, and while a port moves
   verbs: [get, list, watch, create, delete]
@@ -74,8 +77,11 @@ telemetry.istio.io: [telemetries]
   verbs: [get]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [list, create]
 {{- if not .Values.namespaces }}
+- apiGroups: [""]
+  resources: [nodes] # for a DaemonSet's stages
+  verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
   verbs: [get]

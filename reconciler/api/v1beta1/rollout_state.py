@@ -92,6 +92,12 @@ class Report(Stored):
     gate: str = ""
 
 
+class Replacement(Stored):
+    revision: str
+    instances: tuple[str, ...] = ()
+    started: bool = False
+
+
 class Progress(Stored):
     revision: str
     commit: str
@@ -127,6 +133,7 @@ class Progress(Stored):
     report: Report = Report()
     in_emergency: bool = added(False, alias="escaping")
     no_baseline: bool = added(False)
+    replacement: Replacement | None = added(None)
 
 
 class Revision(Stored):

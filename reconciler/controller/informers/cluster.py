@@ -26,8 +26,13 @@ from reconciler.kube.apply import Applier
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Api
 from reconciler.spec.experiment import RUN_KIND
+from reconciler.workloads import READABLE
 
-_ESSENTIAL = (("apps", "Deployment"), ("", "Service"), (labels.GROUP, KIND))
+_ESSENTIAL = (
+    *((x.group, x.kind) for x in READABLE.values()),
+    ("", "Service"),
+    (labels.GROUP, KIND),
+)
 
 
 def subject_of(live: Manifest) -> Key | None:
@@ -46,6 +51,7 @@ class Cluster:
         self.pods = cache()  # and their EndpointSlices, both trimmed
         # Routes and autoscalers of any owner, of the kinds that some service needs.
         self.referenced = Cache(api, tasks, selector="", group_by=scale_target)
+        self.nodes = Cache(api, tasks, selector="", group_by=lambda _: None)  # for DaemonSets
         self.policies = PolicyCache(api, tasks)
         self.claims = LiveClaims(api, self.referenced)
         self.room_uses = RoomUses(api, tasks, self.selector)
@@ -82,7 +88,8 @@ class Cluster:
         return await self.api.list(await self.api.resource("v1", "Pod"), namespace, text)
 
     def close(self) -> None:
-        for cache in (self.owned, self.pods, self.referenced, self.policies, self.room_uses):
+        caches = (self.owned, self.pods, self.referenced, self.nodes, self.policies)
+        for cache in (*caches, self.room_uses):
             cache.close()
 
 

@@ -28,6 +28,7 @@ from reconciler.controller.workqueue import Result
 from reconciler.core import labels
 from reconciler.core.exit_status import ExitStatus
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
+from reconciler.core.ownership import service_of
 from reconciler.kube import clock
 from reconciler.kube.change import Change
 from reconciler.kube.diff import diff
@@ -40,6 +41,7 @@ from reconciler.rollout.progress import Phase
 from reconciler.routers import ROUTE_KINDS
 from reconciler.routers.common.split import names_service, split
 from reconciler.spec.inference_pool import PoolRef, pools_named_by
+from reconciler.workloads import IN_PLACE
 
 log = structlog.get_logger()
 
@@ -83,6 +85,8 @@ class ObjectReconciler:
         await self._cluster.applier.settle([key, key._replace(namespace="")])
         if held_by(self._cluster, self._git.repository, key):
             return Result(_RETRY_PRUNE)
+        if key.kind in IN_PLACE and self._is_a_services(key):
+            return Result(_RETRY_PRUNE if key in self._git.repository.objects else None)
         if key not in self._git.repository.objects:
             if key[:2] == JOB:
                 await self._jobs.release(key)
@@ -159,6 +163,11 @@ class ObjectReconciler:
             if not live or diff(_bare(desired), _bare(live)):
                 raise
             return Change(error.target, "keep")
+
+    def _is_a_services(self, key: ObjectKey) -> bool:
+        """Such a workload passes to a service and back as it is, and is never made again."""
+        live = self._cluster.owned.get(key)
+        return key in self._git.repository.successors or bool(live and service_of(live))
 
     def _services_using(self, route: ObjectKey) -> Iterator[tuple[ServiceKey, State]]:
         """By what the cluster has accepted, as a service goes on while its file is broken."""

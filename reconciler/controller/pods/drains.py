@@ -4,7 +4,7 @@ The rollout only says how many pods each revision should have. Here that becomes
 withdrawn from their Services, what they are waited for, and when their workload may shrink.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.controller.pods.scraper import Scraper, ScrapeTarget
@@ -16,7 +16,7 @@ from reconciler.core.text import counted
 from reconciler.draining import marks
 from reconciler.draining.activity import NO_METER, Meter, error_rate
 from reconciler.draining.metrics import RequestCounts
-from reconciler.draining.plan import DrainPlan, DrainPod, plan
+from reconciler.draining.plan import DrainPlan, DrainPod, plan, plan_replacement
 from reconciler.draining.pod_info import PROXY_PAGE
 from reconciler.draining.record import DrainRecord
 from reconciler.draining.waiting import Drained, Draining, DrainLimits, Leaving, drain
@@ -72,7 +72,7 @@ class Drains:
         self._routers = max(service.policy.drain, router_delay)
         self._pods = {pod["metadata"]["name"]: pod for pod in pods_in(live)}
         self._variants = [name for name, x in self._pods.items() if is_variant(revision_of(x))]
-        self._replicas = {part_of(x): x["spec"]["replicas"] for x in live if is_workload(x)}
+        self._replicas = {part_of(x): x["spec"].get("replicas", 0) for x in live if is_workload(x)}
         services = {x["metadata"]["name"]: x["spec"]["selector"] for x in live if selects_ours(x)}
         # The revisions whose pods get no traffic without the label. None stands for all.
         self._asked = {x.get(labels.REVISION) for x in services.values() if labels.SERVING in x}
@@ -156,19 +156,37 @@ class Drains:
         wanted_of = {**layout.replicas, **{name: part.wanted for name, part in sizes.items()}}
         shrinking = {x for x, count in self._replicas.items() if wanted_of.get(x, 0) < count}
         memory.skips_drain &= bool(shrinking)
-        to_read = {x for name in sampled for x in self._sampled(name)[:_MOST_SAMPLED]}
-        cut_off: dict[str, int] = {}
         for name, part in sizes.items():
             is_skipped = stops_all or (memory.skips_drain and name in shrinking)
             if part.pods.ports and not (is_variant(name) or is_skipped):
                 wanted = part.wanted
                 replicas, limits = self._replicas.get(name, wanted), self._limits(name)
-                found = self._plans[name] = plan(
-                    list(self._members(name)), replicas, wanted, limits, self._now
-                )
-                to_read.update(found.to_read)
-                self._waits |= found.waits
-                cut_off |= found.cut_off
+                members = list(self._members(name))
+                self._plans[name] = plan(members, replicas, wanted, limits, self._now)
+        self._follow(sampled)
+        kept = {name: x.replicas - wanted_of[name] for name, x in self._plans.items()}
+        return replace(layout, draining={name: count for name, count in kept.items() if count > 0})
+
+    def plan_in_place(self, leaving: Collection[str], sampled: frozenset[str]) -> frozenset[str]:
+        """Returns those of the pods `leaving` that have drained."""
+        memory = self._memory
+        memory.skips_drain &= bool(leaving)
+        is_skipped = memory.skips_drain or (self._service.replicas == 1 and len(self._pods) == 1)
+        for name, revision in self._revisions.items():
+            if revision.ports and not (is_skipped and leaving):
+                members, limits = list(self._members(name)), self._limits(name)
+                self._plans[name] = plan_replacement(members, leaving, limits, self._now)
+        self._follow(sampled)
+        return frozenset(leaving) - self._waits.keys()
+
+    def _follow(self, sampled: frozenset[str]) -> None:
+        """Notes what each pod is waited for, and has those read whose requests matter."""
+        to_read = {x for name in sampled for x in self._sampled(name)[:_MOST_SAMPLED]}
+        cut_off: dict[str, int] = {}
+        for found in self._plans.values():
+            to_read.update(found.to_read)
+            self._waits |= found.waits
+            cut_off |= found.cut_off
         for name, outcome in self._leaving_variants.items():
             to_read.add(name)
             if isinstance(outcome, Draining):
@@ -185,8 +203,6 @@ class Drains:
         subjects = {name: self._subject(part_of(self._pods[name])) for name in to_read}
         self._scraper.follow(self._service.key, subjects)
         self._is_reading = bool(to_read)
-        kept = {name: x.replicas - wanted_of[name] for name, x in self._plans.items()}
-        return replace(layout, draining={name: count for name, count in kept.items() if count > 0})
 
     def edits(self) -> Iterator[tuple[str, marks.Edit]]:
         """Each pod that is to be changed, and how."""

@@ -27,6 +27,7 @@ def without_young_pods(
     for revision, pods in observed.revisions.items():
         going_back = revision == progress.stable or progress.trusts(revision, now)
         is_new = revision == service.revision and not going_back
+        is_new |= observed.in_place is not None  # whose next pod stops for it, also on the way back
         for_routers = router_delay if len(observed.revisions) > 1 else 0
         least = max(for_routers, service.min_ready_seconds * is_new)
         for role, own in (pods.roles or {"": pods}).items():

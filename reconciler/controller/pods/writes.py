@@ -19,6 +19,7 @@ from reconciler.spec.resolved import Service
 class PodWrites(NamedTuple):
     edits: list[tuple[str, Edit]]  # by the pod's name, and in this order
     slices: list[Manifest]
+    deletions: list[Manifest]  # so that a workload which runs in place makes them again
 
 
 async def edit_pod(cluster: Cluster, key: ServiceKey, name: str, edit: Edit) -> None:

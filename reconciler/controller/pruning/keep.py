@@ -5,16 +5,30 @@ from reconciler.adoption.record import Adoption
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.service_rollout import read_state
 from reconciler.core import labels
-from reconciler.core.objects import Manifest, ServiceKey, dig
+from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
 from reconciler.core.ownership import is_applied
+from reconciler.repository.repository import Repository
 from reconciler.spec.prune_marks import keeping_mark, own_wish
+from reconciler.workloads import IN_PLACE
+
+_STILL_ADOPTED = "it still runs on what it adopted"
 
 
-def why_it_stays(cluster: Cluster, key: ServiceKey, rollout: Manifest | None) -> str:
+def why_it_stays(
+    cluster: Cluster, repository: Repository, key: ServiceKey, rollout: Manifest | None
+) -> str:
     """Empty if it does not. To undo an adoption deletes nothing."""
     if _asked_to_stay(cluster, key, rollout):
         return "it asks to stay"
-    return "it still runs on what it adopted" if running_adoption(cluster, key, rollout) else ""
+    adopted = running_adoption(cluster, key, rollout)
+    for live in (each for each in cluster.owned.group(key) if each["kind"] in IN_PLACE):
+        if repository.keeps_workload(ObjectKey.of(live)):
+            return f"{ObjectKey.of(live)} is still in Git"
+        if revision := record.annotation(live, labels.ADOPTED_AS):
+            state = read_state(rollout)
+            if not state or revision in state.revisions:
+                return _STILL_ADOPTED
+    return _STILL_ADOPTED if adopted else ""
 
 
 def running_adoption(

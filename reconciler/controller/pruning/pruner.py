@@ -199,7 +199,7 @@ class Pruner:
         return Undeclared(
             key,
             min(uids),
-            kept_by=why_it_stays(self._cluster, key, rollout),
+            kept_by=why_it_stays(self._cluster, self._git.repository, key, rollout),
             sources=frozenset(dig(rollout, "spec", "accepted", "sources", default=())),
             is_suspended=dig(rollout, "status", "state", "progress", "hold", "action") == "suspend",
             route_names=route_names(

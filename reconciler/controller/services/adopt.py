@@ -7,6 +7,7 @@ Nothing is written until every check has passed, and each step can be taken agai
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
@@ -17,6 +18,7 @@ from reconciler.controller import service_rollout
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.routes.policy_copies import PolicyCopies
 from reconciler.controller.services import adopted
+from reconciler.controller.services.adopt_in_place import adopting_its_own, make_ours
 from reconciler.controller.services.layout import ports_of
 from reconciler.controller.services.statuses import Reporter
 from reconciler.controller.workqueue import Result
@@ -30,13 +32,14 @@ from reconciler.draining.marks import is_withdrawn
 from reconciler.kube import clock
 from reconciler.kube.errors import UnknownKind
 from reconciler.kube.pods import trim_pod
+from reconciler.render.immutable import immutable_change
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import settled_layout, traffic_objects
 from reconciler.render.revision import Revision
 from reconciler.repository.repository import Repository
 from reconciler.rollout.progress import Phase
 from reconciler.spec.schema import fault
-from reconciler.workloads import WORKLOADS, is_workload
+from reconciler.workloads import IN_PLACE, WORKLOADS, is_workload
 
 log = structlog.get_logger()
 
@@ -52,7 +55,7 @@ async def adopt(
     state: service_rollout.State | None,
 ) -> Result | None:
     """None once the service's own reconcile may run."""
-    service = declared.service
+    service = adopting_its_own(cluster, declared.service)
     if not service.adopt or (state and state.progress.stable):
         return None
     made = filter(is_workload, cluster.owned.group(service.key))
@@ -64,7 +67,10 @@ async def adopt(
     )
     if any(order and order.action == "suspend" for order in orders):
         return None
-    return await _Adopter(cluster, repository, reporter, declared).run()
+    wait = await _Adopter(cluster, repository, reporter, replace(declared, service=service)).run()
+    if wait or service.kind.kind not in IN_PLACE:
+        return wait
+    return None if await make_ours(cluster, service) else _UNDER_WAY
 
 
 class _Adopter:
@@ -175,6 +181,8 @@ class _Adopter:
             if not (has_size or service.autoscaling):
                 found += preflight.in_default_size(workload)
             found += filter(None, [await adopted.rival_of(cluster, workload)])
+            if workload["kind"] in IN_PLACE and (change := immutable_change(workload, service)):
+                found.append(change[1])
         for live, desired in theirs:
             if live["kind"] == "Service":
                 selector = dig(live, "spec", "selector")

@@ -20,6 +20,7 @@ from reconciler.controller.routes import readiness, trials
 from reconciler.controller.routes.policy_copies import PolicyCopies
 from reconciler.controller.service_rollout import KIND, State
 from reconciler.controller.services.hooks import is_kept, unlabel_finished_pods, write_hooks
+from reconciler.controller.services.in_place import write_workload
 from reconciler.controller.services.observe import ReconcileInputs
 from reconciler.controller.services.render import Move
 from reconciler.controller.services.stage_experiment import experiment_runs, is_current_run
@@ -179,6 +180,11 @@ async def _write_workloads(
     """Returns those that are still wanted."""
     cluster, service, adopted = writes.cluster, inputs.service, inputs.start.adopted
     layout, pods = move.layout, move.pods
+    if inputs.observed.in_place:
+        await _write_pods(writes, inputs.start.memory.drains, service.key, pods)
+        return await write_workload(
+            writes, service, move.progress, layout, pods.deletions, inputs.revisions
+        )
     wanted = list(workloads(service, layout))
     for deployment in wanted:
         revision, replicas = revision_of(deployment), deployment["spec"]["replicas"]

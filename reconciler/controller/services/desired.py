@@ -24,11 +24,13 @@ from reconciler.declarations.service import Declared
 from reconciler.kube import clock
 from reconciler.kube.digests import Digests
 from reconciler.kube.pods import count_pods
+from reconciler.render.immutable import change_of_workload, immutable_change
 from reconciler.repository.pruning import Verb
 from reconciler.rollout.admission import is_queued
 from reconciler.rollout.intent import Intent, begin
 from reconciler.rollout.observed import Observed
 from reconciler.spec.resolved import Service
+from reconciler.workloads import IN_PLACE
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class DesiredSpecs:
         )
         if problem or not (declared := self._git.repository.services.get(key)):
             return Desired(running, str(problem or ""))
+        if why := self._why_impossible(declared.service, running):
+            return Desired(running, why)
         is_new = not running or _routing(running.service) != _routing(declared.service)
         if is_new and (taken := await self._conflicts.why_taken(declared)):
             return Desired(running, taken, is_contested=True)
@@ -107,6 +111,14 @@ class DesiredSpecs:
         return Desired(
             Accepted(newest.service, blame, tuple(sorted(newest.sources))), declared=declared
         )
+
+    def _why_impossible(self, service: Service, running: Accepted | None) -> str:
+        """The API server would refuse such a workload, and with it the way back."""
+        if running and (why := change_of_workload(running.service, service)):
+            return why
+        live = service.kind.kind in IN_PLACE and self._cluster.owned.get(service.workload_key)
+        change = immutable_change(live, service) if live else None
+        return change[1] if change else ""
 
     def _stable_of(self, service: Service, state: State | None) -> str:
         if state:

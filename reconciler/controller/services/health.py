@@ -44,6 +44,10 @@ async def check_up(
     if service.autoscaling or progress.rests_at is not None:  # a split is Healthy while it grows
         health = with_growth(health, observed, size)
     starts = (each for pods in observed.revisions.values() for each in pods.starts)
+    if observed.in_place and service.kind.runs_on_nodes:  # as on a node that has just joined
+        size -= sum(
+            not (each.ready or each.failing) for each in observed.in_place.counted if each.pod
+        )
     symptom = symptom_of_pods(health, observed, size, progress.timer.starting.allowed(starts))
     if not symptom and service.routes and (size or service.autoscaling):
         since = now if health.unwell_since is None else health.unwell_since

@@ -25,6 +25,7 @@ def requests_in(live: list[Manifest]) -> Iterator[RestartRequest]:
     for each in live:
         at = dig(each, "spec", "template", "metadata", "annotations", labels.KUBECTL_RESTART)
         is_rolling = dig(each, "spec", "strategy", "type") == "RollingUpdate"
+        is_rolling |= each["kind"] == "DaemonSet"  # whose pods would not restart at all
         if at and is_rolling and not annotation(each, labels.ADOPTED):
             own = (x for x in pods_in(live) if part_of(x) == part_of(each))
             times = [x["summary"].get("restart") for x in own if not is_terminating(x)]

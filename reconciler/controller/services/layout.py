@@ -94,6 +94,7 @@ def layout_of(
         *(progress.experiment.weights if progress.experiment else ()),
         *(name for name, count in replicas.items() if count or observed[name].occupied),
         *([progress.revision] if progress.revision in known and not progress.failure else []),
+        *([progress.replacement.revision] if progress.replacement else []),
         *_about_to_start(service, progress),
     }
     revisions = {name: known[name] for name in sorted(in_use) if name in known}

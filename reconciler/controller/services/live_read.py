@@ -49,7 +49,8 @@ def _defeat(progress: Progress) -> tuple[object, ...]:
 
 def _moves(before: Progress, decision: Decision) -> bool:
     after = decision.progress
-    return bool(decision.scale) or after.weights != before.weights or after.stage > before.stage > 0
+    is_changed = (after.weights, after.replacement) != (before.weights, before.replacement)
+    return bool(decision.scale) or is_changed or after.stage > before.stage > 0
 
 
 def scope_of(key: ServiceKey) -> tuple[str, str]:

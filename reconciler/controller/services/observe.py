@@ -13,6 +13,7 @@ from reconciler.controller.autoscaling.scalers import Scalers
 from reconciler.controller.autoscaling.sizing import Sizing, sizing, stored_size
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.pods.drains import Drains
+from reconciler.controller.pods.instances import sized_by_nodes, with_instances
 from reconciler.controller.pods.min_ready import without_young_pods
 from reconciler.controller.pods.orphans import with_orphans
 from reconciler.controller.pods.scraper import Scraper
@@ -28,6 +29,7 @@ from reconciler.controller.services.analyses import (
     verdicts_of,
 )
 from reconciler.controller.services.hooks import observe_jobs
+from reconciler.controller.services.in_place import recorded_revisions
 from reconciler.controller.services.intent import Intents, progress_of
 from reconciler.controller.services.layout import layout_of, running_revisions
 from reconciler.controller.services.recovery import Recovery
@@ -54,6 +56,7 @@ from reconciler.rollout.progress import Phase, Progress
 from reconciler.rollout.sizing import size_in_use
 from reconciler.rollout.step import Scale
 from reconciler.spec.resolved import Service
+from reconciler.workloads import IN_PLACE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +139,8 @@ class Observer:
 
         observed = await self._workloads(start, live, apply_result, now)
         revisions = roles.at_todays_sizes(service, revisions, observed)
+        if service.kind.kind in IN_PLACE:
+            revisions |= await recorded_revisions(cluster, service, live, revisions)
         intent = self._intents.of(start, problem)
         size = stored_size(rollout := cluster.rollout(service.key), service, observed)
         progress = progress_of(
@@ -152,6 +157,9 @@ class Observer:
         )
         if service.autoscaling:
             service = service.but(replicas=size_in_use(sized.chosen, intent, progress, now))
+        if service.kind.kind in IN_PLACE:
+            observed = await with_instances(cluster, service, progress, observed, live, now)
+            service = sized_by_nodes(service, observed)
         only_restarts = service.code == restarts.code_of(progress.stable, revisions)
         intent = replace(intent, service=service, only_restarts=only_restarts)
         if await self._intents.look_up(intent, progress, now):
@@ -212,8 +220,11 @@ class Observer:
     ) -> Observed:
         service, adopted = start.accepted.service, start.adopted.revision if start.adopted else ""
         before = start.state.progress if start.state else None
+        pods = count_pods(live, now)
+        if service.kind.kind not in IN_PLACE:
+            pods = await with_orphans(self._cluster, service.key, pods, adopted)
         return Observed(
-            await with_orphans(self._cluster, service.key, count_pods(live, now), adopted),
+            pods,
             jobs=await observe_jobs(self._cluster, service, before, now),
             refusal=apply_result.refusal,
             terminal=apply_result.terminal,

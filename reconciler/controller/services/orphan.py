@@ -35,7 +35,7 @@ async def leave_behind(
 ) -> Accepted | None:
     """Lets its objects go if it stays behind, or gives the spec that brings it to rest first."""
     rollout = cluster.rollout(key)
-    if not why_it_stays(cluster, key, rollout):
+    if not why_it_stays(cluster, repository, key, rollout):
         for live in filter(is_marked_to_stay, cluster.owned.group(key)):
             await cluster.applier.edit(live, record.released(live))
         return None
@@ -68,7 +68,8 @@ async def _release(cluster: Cluster, repository: Repository, key: ServiceKey) ->
         log.info("leaving its objects behind", service=str(key))
     # Workloads go last, as they tell a next try to go on.
     for live in sorted(kept, key=is_workload):
-        is_declared = repository.declaration_of(ObjectKey.of(live))
+        its_key = ObjectKey.of(live)
+        is_declared = repository.declaration_of(its_key) or repository.keeps_workload(its_key)
         let_go = record.made_plain if is_declared else record.released
         edited = let_go(live)
         if workload and live["kind"] == "Service" and dig(live, "spec", "selector"):

@@ -188,7 +188,8 @@ class Recorder:
         if inputs.intent.only_restarts and inputs.service.is_rotated:
             return "no commit is to blame, so none is reverted"
         adopted_revision = start.adopted.revision if start.adopted else ""
-        if not progress.stable_commit and progress.stable == adopted_revision:
+        is_adopted = progress.stable == adopted_revision or inputs.observed.in_place
+        if not progress.stable_commit and is_adopted:
             return "no commit describes what was adopted, so none is reverted"
         attempt = digest([progress.commit, progress.handled])
         in_git = restarts.git_revisions(self._cluster, inputs.service.key)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from reconciler.controller.pods.writes import PodWrites, slices_for
+from reconciler.controller.services.in_place import leaving_pods, with_update
 from reconciler.controller.services.observe import ReconcileInputs
 from reconciler.controller.services.roles import readiness_by_role
+from reconciler.core.objects import Manifest
 from reconciler.render.layout import Layout
 from reconciler.rollout.attempt import Decision
 from reconciler.rollout.checks import evidence
@@ -30,14 +32,22 @@ class Move:
 
 def render(inputs: ReconcileInputs, decision: Decision) -> Move:
     layout, drains = inputs.layout(decision.progress, decision.scale), inputs.drains
-    if decision.progress.suspended:
+    progress, workload, deletions = decision.progress, inputs.observed.in_place, list[Manifest]()
+    if progress.suspended:
         drains.suspend()
+    elif workload:
+        drained = drains.plan_in_place(
+            leaving_pods(progress, workload), retiring_revisions(progress)
+        )
+        layout, deletions = with_update(
+            layout, inputs.service, progress, workload, inputs.live, drained
+        )
     else:
-        layout = drains.plan(layout, retiring_revisions(decision.progress))
+        layout = drains.plan(layout, retiring_revisions(progress))
     so_far = (evidence(*each) for each in inputs.intent.verdicts.items() if each[1].message)
     by_role = readiness_by_role(inputs.observed, decision.progress.revision)
     details = [decision.detail, by_role, drains.detail, *so_far, inputs.sizing.trouble]
     is_routed = not inputs.observed.unrouted and layout.weights == inputs.progress.routed_weights
     slices = slices_for(inputs.service, layout, inputs.live, is_routed=is_routed)
-    pods = PodWrites(list(drains.edits()), slices)
+    pods = PodWrites(list(drains.edits()), slices, deletions)
     return Move(decision, layout, pods, "; ".join(filter(None, details)))

@@ -14,6 +14,7 @@ from reconciler.renderers.helm.output import release_of
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
 from reconciler.spec.service import Port
+from reconciler.workloads import IN_PLACE
 
 _DEPLOYMENT = ("apps", "Deployment")
 _SCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
@@ -51,6 +52,8 @@ def with_fronts(declared: Declared, printed: Collection[Entry]) -> Declared:
     service, workload = declared.service, declared.workload
     if declared.entry.key.group != labels.GROUP:
         return declared  # another format finds its Services itself
+    if service.kind.kind in IN_PLACE:
+        return declared  # its pods keep the chart's labels, and their peers must find them all
     _check_scalers(declared, printed)
     selecting = [entry for entry in printed if _leads_to(entry, workload)]
     for other_service in selecting:

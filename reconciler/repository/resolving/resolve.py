@@ -15,6 +15,7 @@ from reconciler.render.pools import POOL_TEMPLATE
 from reconciler.render.roles import parts
 from reconciler.repository.networking import check_networking
 from reconciler.repository.resolving.hooks import checked_hooks
+from reconciler.repository.resolving.in_place import ASSUMED_NODES, check_kind, paced_in_place
 from reconciler.repository.resolving.inference_pool import check_pool, read_pool
 from reconciler.repository.resolving.other_services import other_services, with_namespace
 from reconciler.repository.resolving.overrides import PolicyOverrides
@@ -40,7 +41,7 @@ from reconciler.spec.roles import hashed, main_template, size_of
 from reconciler.spec.scalars import MAX_REPLICAS, suggest
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import ServiceBody, ServiceDocument
-from reconciler.workloads import READABLE
+from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.base import WorkloadKind
 
 _TRIAL_REVISIONS = ("0" * 10, "f" * 10)
@@ -72,8 +73,9 @@ def resolve(
         is_chosen = own_policy or body.policy != ServiceBody.model_fields["policy"].default
         written = dig(policy.document.value, "spec", default={}) if is_chosen else {}
         said = {name for name, value in written.items() if value is not None}
-        tailored = paced_as(workload, tailored, {*said, *body.overrides})
-        shared = paced_as(workload, shared, said)
+        paced = paced_in_place if workload.key.kind in IN_PLACE else paced_as
+        tailored = paced(workload, tailored, {*said, *body.overrides})
+        shared = paced(workload, shared, said)
         if "min_ready_seconds" not in body.model_fields_set:
             min_ready_seconds = seconds(workload, "minReadySeconds")
         if "restart_on" not in body.model_fields_set:
@@ -127,6 +129,7 @@ def resolve(
         analyses=analyses,
         templates=_templates(entry, _kind(workload), templates),
     )
+    check_kind(service, entry, tailoring)
     check_stages(service, tailoring)
     _check_refs(service, entry, find)
     check_networking(service, entry)
@@ -150,7 +153,10 @@ def _rendered(service: Service) -> tuple[frozenset[ObjectKey], frozenset[Claim]]
     settled = manifests.settled_layout(service)  # which has tried its Deployment once
     traffic = manifests.traffic_objects(service, settled)
     names = (revision_name(service.name, each.name) for each in parts(service, settled))
-    keys = [*(service.kind.key(service.namespace, x) for x in names), *map(ObjectKey.of, traffic)]
+    keys = [service.kind.key(service.namespace, name) for name in names]
+    if service.kind.kind in IN_PLACE:
+        keys = [service.workload_key]
+    keys += map(ObjectKey.of, traffic)
     for count in (1, 2) if service.templates else ():
         midway = manifests.midway_layout(service, _TRIAL_REVISIONS[:count])
         keys += map(ObjectKey.of, manifests.all_objects(service, midway))
@@ -195,6 +201,8 @@ def _is_pruned(entry: Entry, workload: Entry) -> bool:
     """Our annotation on a Deployment speaks of the plain object that it may have been."""
     if (wish := own_wish(entry.document.value)) is not None:
         return wish
+    if workload.key.kind in IN_PLACE and own_wish(workload.document.value) is False:
+        return False  # it is that very object
     marked = (x.document.value for x in (entry, workload) if own_wish(x.document.value) is None)
     return not any(keeping_mark(each) or confirming_mark(each) for each in marked)
 
@@ -229,6 +237,8 @@ def _replicas(body: ServiceBody, workload: Entry) -> int:
         return size_of(body.roles)
     if body.replicas is not None:
         return body.replicas
+    if _kind(workload).runs_on_nodes:
+        return ASSUMED_NODES
     text = str(dig(workload.document.value, "spec", "replicas", default=1))
     if not (text.isascii() and text.isdigit() and len(text) < 9 and int(text) <= MAX_REPLICAS):
         raise _invalid(workload, ("spec", "replicas"), f"must be a number from 0 to {MAX_REPLICAS}")

@@ -1,0 +1,110 @@
+"""Observes a workload that is updated in place: which pod each ordinal or node has."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.controller.informers.cluster import Cluster
+from reconciler.core.objects import Manifest, dig
+from reconciler.core.ownership import revision_of, service_of
+from reconciler.core.text import one_line
+from reconciler.kube.errors import Refused
+from reconciler.kube.pods import is_terminating, pods_in
+from reconciler.kube.starts import starts_in
+from reconciler.rollout.observed import InPlace, Observed
+from reconciler.rollout.progress import Progress
+from reconciler.spec.resolved import Service
+from reconciler.workloads import IN_PLACE
+from reconciler.workloads.in_place import Instance, Node, is_observed, template_revision
+
+_FAILING_AFTER = 60.0  # seconds for which a pod may be unready with no sign of why
+
+
+def workload_of(cluster: Cluster, service: Service) -> Manifest | None:
+    """Not while it is still a plain object."""
+    live = cluster.owned.get(service.workload_key)
+    return live if live and service_of(live) == service.key else None
+
+
+async def with_instances(
+    cluster: Cluster,
+    service: Service,
+    progress: Progress,
+    observed: Observed,
+    live: list[Manifest],
+    now: float,
+) -> Observed:
+    kind = IN_PLACE[service.kind.kind]
+    if not (workload := workload_of(cluster, service)):
+        return replace(observed, in_place=InPlace(is_stateful=kind.is_stateful, exists=False))
+    patience = min(_FAILING_AFTER, service.policy.progress_deadline / 2)
+    pods = [(_instance(pod, patience, now), pod["summary"]["node"]) for pod in pods_in(live)]
+    awaited = progress.replacement.instances if progress.replacement else ()
+    names = {*(node for _, node in pods), *awaited}
+    nodes = await _nodes(cluster, names) if kind.runs_on_nodes else {}
+    instances = tuple(kind.instances(workload, service.replicas, pods, nodes, awaited))
+    in_place = InPlace(instances, kind.is_stateful, is_observed=is_observed(workload))
+    if not all(each.pod for each in instances) and (why := await _refusal(cluster, workload)):
+        revision = template_revision(workload)
+        observed = observed.with_pods(
+            revision, replace(observed[revision], refused=True, trouble=why)
+        )
+    return replace(observed, in_place=in_place)
+
+
+def sized_by_nodes(service: Service, observed: Observed) -> Service:
+    """A DaemonSet has as many replicas as it has nodes that are up."""
+    if observed.in_place and service.kind.runs_on_nodes:
+        return service.but(replicas=observed.in_place.size)
+    return service
+
+
+def _instance(pod: Manifest, patience: float, now: float) -> Instance:
+    summary, terminating = pod["summary"], is_terminating(pod)
+    is_late = now - max(summary["ready_at"], summary["made_at"]) >= patience
+    is_unwell = summary["trouble"] or (is_late and not starts_in([summary], now))
+    return Instance(
+        name="",
+        pod=pod["metadata"]["name"],
+        revision=revision_of(pod),
+        template_hash=summary.get("template_hash", ""),
+        ready=summary["ready"] and not terminating,
+        withdrawn="withdrawn_at" in summary,
+        terminating=terminating,
+        failing=bool(is_unwell) and not (summary["ready"] or terminating),
+    )
+
+
+async def _nodes(cluster: Cluster, names: Collection[str]) -> dict[str, Node]:
+    """A controller that is confined to namespaces may not read them, and takes all to be up."""
+    try:
+        await cluster.nodes.watch(await cluster.api.resource("v1", "Node"), trim=_trim_node)
+    except Refused:
+        return dict.fromkeys(names, Node())
+    return {
+        each["metadata"]["name"]: Node(each["metadata"]["labels"], each["ready"], each["cordoned"])
+        for each in cluster.nodes.all()
+    }
+
+
+def _trim_node(node: Manifest) -> Manifest:
+    conditions = dig(node, "status", "conditions", default=[])
+    metadata = {name: node["metadata"][name] for name in ("name", "uid", "resourceVersion")}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": metadata | {"labels": node["metadata"].get("labels", {})},
+        "ready": any((each["type"], each["status"]) == ("Ready", "True") for each in conditions),
+        "cordoned": bool(dig(node, "spec", "unschedulable")),
+    }
+
+
+async def _refusal(cluster: Cluster, workload: Manifest) -> str:
+    """These kinds have no condition for pods that cannot be made, as under a quota."""
+    with suppress(Refused):
+        events = await cluster.api.events_about(workload)
+        tries = (x for x in events if x.get("reason") in ("FailedCreate", "SuccessfulCreate"))
+        last = max(tries, key=lambda x: (x.get("lastTimestamp") or "", x["type"]), default=None)
+        if last and last["reason"] == "FailedCreate":
+            return one_line(f"FailedCreate: {last.get('message', '')}", 400)
+    return ""

@@ -1,0 +1,60 @@
+"""The end of an adoption in place: the workload gets our template, and no pod restarts for it.
+
+    stop its own updates, and write our template -> tell Kubernetes that its pods are up to date
+        -> record which revision was adopted
+
+From then on it is written like one that we made. Each step can be taken again.
+"""
+
+from dataclasses import replace
+
+from reconciler.adoption import record
+from reconciler.adoption.workload import as_our_template, is_active
+from reconciler.controller.informers.cluster import Cluster
+from reconciler.controller.services.adopted import pods_of
+from reconciler.controller.services.in_place import with_template_of
+from reconciler.core import labels
+from reconciler.core.objects import marked
+from reconciler.core.ownership import service_of
+from reconciler.draining.marks import IN_SERVICE
+from reconciler.render.layout import Layout
+from reconciler.render.manifests import freeze, workloads
+from reconciler.render.revision import Revision, selector
+from reconciler.spec.adoption import Workload
+from reconciler.spec.resolved import Service
+from reconciler.workloads import IN_PLACE
+from reconciler.workloads.in_place import Update, is_observed, template_revision
+
+
+def adopting_its_own(cluster: Cluster, service: Service) -> Service:
+    """A workload that we applied as a plain object is taken over without being asked."""
+    if service.adopt or service.kind.kind not in IN_PLACE:
+        return service
+    live = cluster.owned.get(key := service.workload_key)
+    if not live or (service_of(live) and not record.annotation(live, labels.ADOPTED)):
+        return service
+    return service.but(adopt=Workload(kind=key.kind, name=key.name))
+
+
+async def make_ours(cluster: Cluster, service: Service) -> bool:
+    """False while it is under way."""
+    if not (found := record.adopted_among(cluster.owned.group(service.key))):
+        return True
+    live, revision = found[0], found[1].revision
+    if template_revision(live) != revision:
+        theirs = Revision(as_our_template(live, service, revision))
+        only = {revision: freeze(service) if revision == service.revision else theirs}
+        layout = Layout(only, {}, {revision: 100}, revision, revision)
+        update = Update(revision, live["spec"].get("replicas", 0))
+        (desired,) = workloads(service, replace(layout, update=update))
+        await cluster.applier.edit(live, with_template_of(desired, live, None))
+        await cluster.applier.apply(desired)
+        return False
+    if not is_observed(live):
+        return False
+    marks = selector(service, revision) | IN_SERVICE | IN_PLACE[live["kind"]].adoption_labels(live)
+    for pod in filter(is_active, await pods_of(cluster, live)):
+        await cluster.applier.edit(pod, marked(pod, marks, {}), cache=cluster.pods)
+    notes = {labels.ADOPTED: None, labels.ADOPTED_AS: revision}
+    await cluster.applier.edit(live, marked(live, {}, notes))
+    return True

@@ -1,0 +1,11 @@
+# The StatefulSet that `workloadRef` names. It runs every revision, and a stage is a partition.
+$base: workload
+spec:
+  $base: workload.spec
+  replicas: "{{ update.replicas }}"
+  template: "{{ revision.template }}"
+  updateStrategy:
+    type: "{{ 'OnDelete' if update.partition is none else 'RollingUpdate' }}"
+    rollingUpdate:
+      $if: update.partition is not none
+      partition: "{{ update.partition }}"
