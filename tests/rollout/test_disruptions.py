@@ -128,3 +128,27 @@ def test_a_verdict_ends_the_traffic_at_once_if_that_fails_fewer_requests(
     world.tell(verdicts=dict.fromkeys(checks(world.intent.service, world.progress), failed))
     world.run()
     assert (world.progress.report.phase, len(world.weights)) == ("RolledBack", writes)
+
+
+def test_a_revision_that_routers_cannot_reach_gets_no_traffic_and_fails():
+    world = rolling(4, progressDeadline="60s")
+    world.unreachable = {V2}
+    world.run()
+    assert world.progress.failure and world.weights == [{V1: 100}]
+
+
+def test_a_canary_gives_its_traffic_back_for_as_long_as_it_is_unreachable():
+    world = rolling(4, stages=[HALFWAY])
+    world.run()
+    world.unreachable, world.crashed_at = {V2}, world.now
+    world.run(until=lambda: world.progress.weights == {V1: 100})
+    world.unreachable = set()
+    world.run()
+    assert (world.progress.traffic, world.progress.failure) == (50, "")
+
+
+def test_an_unreachable_stable_revision_keeps_its_pods():
+    world = World(Random(1), service(V1, 4, surge=1, progressDeadline="60s"))
+    world.unreachable, before = {V1}, list(world.pods)
+    world.run()
+    assert world.pods == before

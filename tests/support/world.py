@@ -67,6 +67,7 @@ class World:
         self.loses_writes = False
         self.longest_drain = 0  # with none, surplus pods are simply deleted
         self.error_rates = {}
+        self.unreachable = set()  # revisions whose endpoint picker is down
         self.named = None  # the revisions that a slow router knows of
         self.views = deque([self._snapshot()])
         self.reports, self.weights = [], [self.progress.weights]
@@ -121,7 +122,10 @@ class World:
         seen_at, seen = self.views[0]
         revisions = {
             name: replace(
-                seen.get(name, Pods()), wanted=wanted, error_rate=self.error_rates.get(name)
+                seen.get(name, Pods()),
+                wanted=wanted,
+                error_rate=self.error_rates.get(name),
+                unreachable=name in self.unreachable,
             )
             for name, wanted in self.wanted.items()
         }

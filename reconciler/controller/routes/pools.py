@@ -75,19 +75,27 @@ async def observe_pools(
             told = pods.trouble or (trouble if pods.ready or ": " in trouble else "")
             observed = observed.with_pods(name, replace(pods, unreachable=is_down, trouble=told))
     if takes_over and running and revisions[stable].awaits_pool:
-        observed = replace(observed, named=frozenset([stable]))
+        held = replace(observed[service.revision], trouble=observed[stable].trouble)
+        observed = replace(observed.with_pods(service.revision, held), named=frozenset([stable]))
     return ObservedPools(revisions, observed, takes_over)
 
 
 def original_may_serve(service: Service, state: State | None, now: float) -> bool:
     """Of a Healthy service. A response streams through the picker, so that outlasts a drain."""
-    if not (state and state.journal) or is_awaited(state.revisions, state.progress.stable):
+    if not (state and state.journal) or _is_awaited(state.revisions, state.progress.stable):
         return True
     since = datetime.fromisoformat(state.journal[-1].time).timestamp()
     return now - since < service.policy.drain_timeout
 
 
-def is_awaited(revisions: Mapping[str, Revision], name: str) -> bool:
+def note_on_pool(revisions: Mapping[str, Revision], stable: str, observed: Observed) -> str:
+    """For the status, while the stable revision serves in the way that it did before."""
+    if not _is_awaited(revisions, stable):
+        return ""
+    return ": ".join(filter(None, [f"{stable} has yet to use its pool", observed[stable].trouble]))
+
+
+def _is_awaited(revisions: Mapping[str, Revision], name: str) -> bool:
     return name in revisions and revisions[name].awaits_pool
 
 

@@ -12,6 +12,7 @@ import structlog
 from reconciler.controller.events import EventBus, RolloutSnapshot, StatusEvent
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.routes import readiness
+from reconciler.controller.routes.pools import note_on_pool
 from reconciler.controller.service_rollout import State
 from reconciler.controller.services import restarts, statuses
 from reconciler.controller.services.health import check_up
@@ -127,6 +128,7 @@ class Recorder:
             state.auto_revert,
             "escaping: the traffic and the pods move all at once" if progress.in_emergency else "",
             observed.refusal,
+            note_on_pool(layout.revisions, progress.stable, observed),
             *apply_result.notes,
             *start.memory.restart_notes,
             *inputs.drains.notes(is_moving=progress.report.phase != Phase.HEALTHY),

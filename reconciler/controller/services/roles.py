@@ -53,7 +53,10 @@ def in_replicas(
             roles = pods.roles or {"": pods}
             share = share_of([x for x in live if is_workload(x) and revision_of(x) == name])
             wanted = share.replicas if share and share.of == ratio.size else ratio.replicas(roles)
-            observed = observed.with_pods(name, ratio.folded(roles, wanted))
+            folded = replace(ratio.folded(roles, wanted), unreachable=pods.unreachable)
+            observed = observed.with_pods(
+                name, replace(folded, trouble=folded.trouble or pods.trouble)
+            )
     return observed
 
 
