@@ -1,13 +1,17 @@
 """The commands and plain objects, on a remote whose status branch the test writes."""
 
 import pytest
+from rich.console import Console
 
 from reconciler.cli import waiting
+from reconciler.cli.overview import Overview
+from reconciler.cli.reading import fetch_snapshot
+from reconciler.cli.watching import Screen
 from reconciler.core.objects import ObjectKey
 from reconciler.status.experiments import ExperimentAddress
 from reconciler.status.objects import ObjectAddress, ObjectStatus, fingerprint_of
 from reconciler.status.record import Address, ControllerFile
-from tests.support.commands import Pipeline, config, reconciler, service
+from tests.support.commands import Pipeline, between_polls, config, reconciler, service
 
 pytestmark = pytest.mark.slow
 
@@ -136,3 +140,20 @@ def test_validate_refuses_a_deadline_that_is_no_duration(tmp_path):
     found = reconciler("validate", tmp_path, code=2)
     assert "db.yaml:3:" in found.out + found.err
     assert "30 needs a unit" in found.out + found.err
+
+
+def test_watching_shows_them_and_their_changes(site):
+    site.report("Failed", commit := site.database("v1"))
+    console = Console(width=100, height=10)
+    with console.capture() as screen:
+        console.print(Screen(Overview(fetch_snapshot(site.clone), None, None)))
+    assert "StatefulSet shop/db: Failed, so it is" in screen.get().splitlines()[1]
+
+    def stop():
+        raise KeyboardInterrupt
+
+    with between_polls(lambda: site.report("Healthy", commit), stop):
+        lines = site.run("status", "shop/db", "--watch").out.splitlines()
+    assert [line.split()[2:5] for line in lines] == [
+        ["StatefulSet", "shop/db", phase] for phase in ("Failed", "Healthy")
+    ]
