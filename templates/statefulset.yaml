@@ -5,7 +5,7 @@ spec:
   replicas: "{{ update.replicas }}"
   template: "{{ revision.template }}"
   updateStrategy:
-    type: "{{ 'OnDelete' if update.partition is none else 'RollingUpdate' }}"
+    type: "{{ 'OnDelete' if update.partition == none else 'RollingUpdate' }}"
     rollingUpdate:
-      $if: update.partition is not none
+      $if: update.partition != none
       partition: "{{ update.partition }}"

@@ -151,6 +151,8 @@ class Step:
     def _may_shrink(self) -> list[str]:
         """The revisions that have pods still to come, and can do without them for now."""
         progress = self.progress
+        if self.observed.in_place:  # Kubernetes makes each missing pod, whatever we ask
+            return []
         if progress.report.phase == Phase.ROLLING_BACK:
             names = list(self.goal.shares)
         elif progress.is_staged and progress.reached_at is None:

@@ -24,7 +24,7 @@ Role:
   serves: "Whether the service's Services and routes lead to it. Default: if it declares their port."
 ServiceBody:
   template: The pod template. A change to it, or to the configuration that it names, rolls out.
-  workloadRef: In place of template, a Deployment of the repository. It is read, and never applied.
+  workloadRef: In place of template, a workload of the repository, such as a Deployment or a StatefulSet.
   roles: In place of template, parts that roll out as one revision and keep their ratio, by name.
   replicas: "How many pods. May be 0. Default: 1."
   autoscaling: In place of replicas, a size that follows the load.

@@ -8,11 +8,11 @@ def shop(image="app:v1", **spec):
 
 def planner(tmp_path, before):
     site = Site(tmp_path)
-    site.release({"shop.yaml": before})
+    site.push({"shop.yaml": before})
 
-    def plan(after, *args):
+    def plan(after, *args, code=0):
         (site.work / "shop.yaml").write_text(after)
-        return reconciler("plan", site.work, *args)
+        return reconciler("plan", site.work, *args, code=code)
 
     return plan
 
