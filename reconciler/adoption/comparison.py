@@ -8,6 +8,8 @@ from reconciler.core.objects import Manifest, dig
 from reconciler.core.quantity import parse_quantity
 from reconciler.kube.schema import Field
 from reconciler.spec.revision import config_references
+from reconciler.workloads import template_of, templates_of
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, WORKERS, is_group
 
 _FLAGGER_SUFFIX = "-primary"
 _TEMPLATE = Field(True, ("Deployment", "spec", "template"))
@@ -38,7 +40,21 @@ _LEFT_BY_TOOLS = ("kubectl.kubernetes.io/restartedAt", "flagger-id", ARGO_HASH, 
 
 def template_difference(wanted: Manifest, workload: Manifest) -> str:
     """The first field in which its pods differ from `wanted`, or "". It quotes no value."""
-    live = workload["spec"]["template"]
+    return _difference(wanted, template_of(workload), workload)
+
+
+def group_difference(wanted: Manifest | None, workload: Manifest) -> str:
+    """Likewise for its workers and its groups' settings. `wanted` is `Service.workload`."""
+    if not (wanted and is_group(wanted) and is_group(workload)):
+        return "its kind" if is_group(wanted) or is_group(workload) else ""
+    kind, live = LEADER_WORKER_SET, LEADER_WORKER_SET.settings(workload)
+    ours, theirs = (kind.other_templates(each)[WORKERS] for each in (wanted, live))
+    if field := _difference(ours, theirs, workload):
+        return f"its workers' {field}"
+    return "" if kind.with_workers(wanted, theirs) == live else "the settings of its groups"
+
+
+def _difference(wanted: Manifest, live: Manifest, workload: Manifest) -> str:
     metadata = {}
     for field in ("labels", "annotations"):
         # A workload must have labels to select by, and a Service document need not.
@@ -53,7 +69,7 @@ def template_difference(wanted: Manifest, workload: Manifest) -> str:
 
 def config_names(workload: Manifest, config: Mapping[str, Manifest]) -> dict[str, str]:
     """For each `Kind/name` of `config`, the name of the object that the workload reads."""
-    read = {reference for reference, _, _ in config_references(workload["spec"]["template"])}
+    read = {reference for reference, _, _ in config_references(*templates_of(workload))}
     return {x: (x if x in read else x + _suffix(workload)).partition("/")[2] for x in config}
 
 

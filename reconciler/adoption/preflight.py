@@ -13,7 +13,8 @@ from reconciler.spec.images import image_name
 from reconciler.spec.resolved import Service, containers
 from reconciler.spec.scalars import suggest
 from reconciler.spec.service import Port
-from reconciler.workloads import WORKLOADS
+from reconciler.workloads import WORKLOADS, template_of
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, is_group
 
 _USE_REF = "keep it as your own with `routes: [{{ref: {{kind: {0.kind}, name: {0.name}}}}}]`"
 
@@ -43,7 +44,7 @@ def in_a_missing_source(service: Service, workloads: Sequence[Manifest]) -> Iter
     if (service.adopt.kind, service.adopt.name) == ("Deployment", service.name):
         # `adopt: true` names nothing that could be misspelt, so only a lookalike is in doubt.
         ours = _image_names(service.template)
-        theirs = [each for each in theirs if ours & _image_names(each["spec"]["template"])]
+        theirs = [each for each in theirs if ours & _image_names(template_of(each))]
     if theirs:
         names = sorted(f"{each['kind']} {each['metadata']['name']}" for each in theirs)
         wanted = f"{service.adopt.kind} {service.adopt.name}"
@@ -61,8 +62,12 @@ def in_workload(workload: Manifest, pods: Sequence[Manifest]) -> Iterator[str]:
     key, status = ObjectKey.of(workload), workload.get("status", {})
     if any(name.startswith(f"{labels.GROUP}/") for name in own_selector(workload)):
         yield f"{key} was made by a reconciler; give its objects the label {labels.OWNER} instead"
+    if is_group(workload):
+        yield from (f"{key}: {at[-1]} {text}" for at, text in LEADER_WORKER_SET.faults(workload))
     is_whole = WORKLOADS[key.kind].pod_count(workload) == sum(map(is_active, pods))
-    is_read = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
+    generation = workload["metadata"]["generation"]
+    # Early releases of LeaderWorkerSet do not report the generation.
+    is_read = status.get("observedGeneration", generation * ("conditions" in status)) >= generation
     if not (is_read and is_whole) or WORKLOADS[key.kind].is_updating(workload):
         yield f"{key} is in the middle of an update"
 

@@ -8,7 +8,8 @@ from reconciler.core import labels
 from reconciler.core.objects import Manifest, dig, digest, marked
 from reconciler.kube import last_applied as applied
 from reconciler.spec.schema import Model
-from reconciler.workloads import is_workload
+from reconciler.workloads import is_workload, template_of
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, hashed_with_group, is_group
 
 
 class Adoption(Model):
@@ -24,7 +25,7 @@ class Adoption(Model):
     @staticmethod
     def of(workload: Manifest, wanted: str, differs_at: str) -> "Adoption":
         """It is the revision `wanted`, unless it differs."""
-        template = digest(workload["spec"]["template"])
+        template = digest_of_pods(workload)
         return Adoption(
             kind=workload["kind"],
             name=workload["metadata"]["name"],
@@ -33,6 +34,11 @@ class Adoption(Model):
             template=template,
             differs_at=differs_at,
         )
+
+
+def digest_of_pods(workload: Manifest) -> str:
+    settings = LEADER_WORKER_SET.settings(workload) if is_group(workload) else None
+    return digest(hashed_with_group(template_of(workload), settings))
 
 
 def adopted_among(ours: Iterable[Manifest]) -> tuple[Manifest, Adoption] | None:

@@ -20,11 +20,18 @@ from reconciler.repository.repository import Repository
 from reconciler.spec.controls import Pin, control_path
 from reconciler.spec.reader import read_documents
 from reconciler.spec.roles import in_ratio
+from reconciler.workloads.leader_worker_set import GROUP, is_group
 
 Changes = dict[str, bytes | None]
 # A document as it is and as it was, and the field to put back.
 _Part = tuple[Entry | None, Entry, tuple[str, ...]]
 _THE_TEMPLATE = RevertFields([[("spec", "template")]])
+_OF_A_GROUP: list[tuple[str, ...]] = [
+    ("spec", x) for x in (GROUP, "startupPolicy", "networkConfig")
+]
+_THE_GROUP = RevertFields(
+    [_OF_A_GROUP, [*_OF_A_GROUP, ("metadata", "annotations"), ("metadata", "labels")]]
+)
 
 
 class Reverter:
@@ -173,6 +180,8 @@ def _edits(
 def _own_fields(now: Declared, then: Declared) -> RevertFields:
     """Roles keep today's sizes, unless those are in a ratio that the earlier code never had."""
     old, new = then.service.roles, now.service.roles
+    if is_group(then.service.workload) or is_group(now.service.workload):
+        return _THE_GROUP
     if not (old or new):
         return _THE_TEMPLATE
     whole: list[tuple[str, ...]] = [("spec", each) for each in ("roles", "template", "replicas")]

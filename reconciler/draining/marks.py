@@ -13,6 +13,8 @@ _COST = "controller.kubernetes.io/pod-deletion-cost"
 _CHEAP, _CHEAPEST = str(2 - 2**31), str(1 - 2**31)
 
 IN_SERVICE = {labels.SERVING: "true"}
+HELD_BACK = {labels.SERVING: "waiting"}  # on a leader whose group is not whole
+NEVER_SERVES = {labels.SERVING: "false"}  # on its workers
 
 Edit = Callable[[Manifest, float], Manifest]  # of a pod, at a time
 
@@ -20,6 +22,10 @@ Edit = Callable[[Manifest, float], Manifest]  # of a pod, at a time
 def is_labelled(pod: Manifest) -> bool:
     """Of a pod or a pod template."""
     return labels.SERVING in dig(pod, "metadata", "labels", default={})
+
+
+def is_in_service(pod: Manifest) -> bool:
+    return bool(dig(pod, "metadata", "labels", labels.SERVING) == "true")
 
 
 def is_withdrawn(pod: Manifest) -> bool:
@@ -46,6 +52,21 @@ def in_service(pod: Manifest, now: float) -> Manifest:
         return marked(pod, IN_SERVICE, {})
     undone = dict.fromkeys([labels.WITHDRAWN, labels.DRAINED, _COST])
     return marked(pod, IN_SERVICE, undone | {labels.RESTORED: f"{now:.1f}"})
+
+
+def held_back(pod: Manifest, now: float) -> Manifest:
+    return marked(in_service(pod, now), HELD_BACK, {})
+
+
+def admitted(uid: str) -> Edit:
+    """Only that very leader: one that has taken its name since has no workers yet."""
+
+    def edit(pod: Manifest, now: float) -> Manifest:
+        if pod["metadata"]["uid"] != uid:
+            return pod
+        return marked(pod, IN_SERVICE, {labels.RESTORED: f"{now:.1f}"})
+
+    return edit
 
 
 def wanted_of(workload: Manifest) -> int:

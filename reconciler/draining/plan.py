@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.draining.activity import Activity
+from reconciler.draining.groups import next_group_moves, surplus_groups
 from reconciler.draining.shrinking import SetMember, next_moves, surplus
 from reconciler.draining.waiting import (
     Drained,
@@ -29,6 +30,7 @@ class DrainPod:
     unlisted_at: float | None = None
     drained_at: float | None = None
     activity: Activity | None = None  # None until it has been looked at
+    ordinal: int | None = None  # of the group that it stands for
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,11 @@ def plan(
     """`replicas` is what the workload has now."""
     outcomes = {x.name: _outcome(x, limits, now) for x in pods if x.withdrawn_at is not None}
     members = [_member(each, outcomes.get(each.name), limits, now) for each in pods]
-    moves = next_moves(members, replicas, wanted)
+    are_groups = any(each.ordinal is not None for each in pods)
+    moves_of, surplus_of = (
+        (next_group_moves, surplus_groups) if are_groups else (next_moves, surplus)
+    )
+    moves = moves_of(members, replicas, wanted)
     leaving = {name: each for name, each in outcomes.items() if name not in moves.restore}
     waits = {name: each for name, each in leaving.items() if isinstance(each, Draining)}
     done = {name: each for name, each in leaving.items() if isinstance(each, Drained)}
@@ -57,7 +63,7 @@ def plan(
     return replace(
         found,
         mark_drained=tuple(unmarked) if waits else (),
-        to_read=(*leaving, *(each.name for each in surplus(members, wanted))),
+        to_read=(*leaving, *(each.name for each in surplus_of(members, wanted))),
         cut_off={name: each.cut_off for name, each in done.items() if each.cut_off},
     )
 
@@ -112,4 +118,5 @@ def _member(
         withdrawn=outcome is not None,
         drained=isinstance(outcome, Drained),
         first_to_go=pod.drained_at is not None and now - pod.drained_at >= _NOTICED_AFTER,
+        ordinal=pod.ordinal,
     )

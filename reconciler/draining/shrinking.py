@@ -21,6 +21,7 @@ class SetMember:
     withdrawn: bool = False
     drained: bool = False
     first_to_go: bool = False  # its ReplicaSet has had time to see that it has drained
+    ordinal: int | None = None  # of a group
 
 
 @dataclass(frozen=True)

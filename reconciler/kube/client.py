@@ -130,9 +130,10 @@ class Api:
                 return
             query = {**query, "continue": token}
 
-    async def events_about(self, live: Manifest) -> builtins.list[Manifest]:
-        path = (await self.resource("v1", "Event")).collection_path(live["metadata"]["namespace"])
-        query: Query = {"fieldSelector": f"involvedObject.uid={live['metadata']['uid']}"}
+    async def events_about(self, namespace: str, field: str, value: str) -> builtins.list[Manifest]:
+        """Of the objects with that `uid` or `name`."""
+        path = (await self.resource("v1", "Event")).collection_path(namespace)
+        query: Query = {"fieldSelector": f"involvedObject.{field}={value}"}
         return builtins.list((await self._transport.request("GET", path, query))["items"])
 
     def watch(

@@ -11,6 +11,7 @@ from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import MANAGED_BY, revision_of, role_of, takes_requests
 from reconciler.core.text import one_line
 from reconciler.draining import marks
+from reconciler.kube.groups import gaps_in, membership
 from reconciler.kube.starts import start_of, starts_in
 from reconciler.rollout.observed import Pods
 from reconciler.rollout.ratio import Ratio
@@ -59,6 +60,8 @@ def trim_pod(pod: Manifest) -> Manifest:
         summary["start"] = start
     if template_hash := dig(pod, "metadata", "labels", TEMPLATE_HASH):
         summary["template_hash"] = template_hash
+    if group := membership(pod):
+        summary["group"] = group
     if marks.is_withdrawn(pod):
         summary["withdrawn_at"] = marks.time_of(pod, labels.WITHDRAWN) or 0
         summary["drained_at"] = marks.time_of(pod, labels.DRAINED)
@@ -150,6 +153,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float, *, in_place: bool = Fals
         trouble=refusal or next(iter(troubles), ""),
         draining=draining,
         unplaced=sum(x["summary"]["unschedulable"] or not x["summary"]["node"] for x in live),
+        gaps=gaps_in(pod for pod in live if pod["summary"]["ready"]),
         starts=starts_in((pod["summary"] for pod in live), now),
         newest=max(made_at.values(), default=0),
     )

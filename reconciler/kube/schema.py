@@ -91,7 +91,12 @@ class Field(NamedTuple):
 
     def child(self, name: str) -> "Field":
         is_object_metadata = len(self.path) == 1 and name == "metadata"
-        return Field(self.built_in or is_object_metadata, (*self.path, name))
+        # Its webhook writes a LeaderWorkerSet's templates back as Kubernetes' own types.
+        is_pod = self.name == "leaderWorkerTemplate" and name in (
+            "leaderTemplate",
+            "workerTemplate",
+        )
+        return Field(self.built_in or is_object_metadata or is_pod, (*self.path, name))
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from reconciler.core import labels
 from reconciler.core.objects import Manifest
+from reconciler.render.groups import with_pods
 from reconciler.render.revision import Revision
 from reconciler.render.roles import by_role, wired, with_templates
 from reconciler.render.sidecar import with_proxy_of
@@ -15,6 +16,8 @@ from reconciler.spec.policy import BaselineMode
 def baseline(name: str, stable: Revision, canary: Revision, mode: BaselineMode) -> Revision:
     if stable.roles:
         return _with_roles(name, stable, canary, mode)
+    if stable.group:
+        return _with_workers(name, stable, canary, mode)
     template = copy.deepcopy(stable.template)
     template["spec"] = baseline_pod(template["spec"], canary.template["spec"], mode)
     template["metadata"]["labels"][labels.REVISION] = name
@@ -30,6 +33,15 @@ def _with_roles(name: str, stable: Revision, canary: Revision, mode: BaselineMod
         pod = baseline(name, old, new.get(role, old), mode).template
         templates[role] = wired(pod, name, role, stable.roles)
     return with_templates(stable, stable.roles, templates)
+
+
+def _with_workers(name: str, stable: Revision, canary: Revision, mode: BaselineMode) -> Revision:
+    new = canary.pod_templates
+    leader, worker = (
+        baseline(name, Revision(old), Revision(new.get(part, old)), mode).template
+        for part, old in stable.pod_templates.items()
+    )
+    return with_pods(stable, leader, worker)
 
 
 def variant(name: str, source: Revision) -> Revision:

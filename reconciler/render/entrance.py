@@ -28,7 +28,8 @@ def without_draining_pods(manifest: Manifest, layout: Layout) -> Manifest:
         for name, revision in layout.revisions.items()
         if only in (None, name)
     )
-    if born_with_it or layout.is_draining:
+    has_groups = any(x.group for name, x in layout.revisions.items() if only in (None, name))
+    if born_with_it or has_groups or layout.is_draining:
         return manifest | {"spec": spec | {"selector": spec["selector"] | IN_SERVICE}}
     return manifest
 

@@ -1,7 +1,7 @@
 """The objects that a service should have at one step."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,21 @@ from reconciler.core.header_mirror import NO_HEADER_MIRROR
 from reconciler.core.names import is_variant, part_name, revision_name, suffixed, tag_name
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.draining.marks import IN_SERVICE, resized
-from reconciler.render import entrance, roles
+from reconciler.render import entrance, groups, roles
 from reconciler.render.attached import inheriting
 from reconciler.render.comparison_service import comparison_names
 from reconciler.render.layout import Layout
 from reconciler.render.other_services import other_services
 from reconciler.render.pools import POOL_TEMPLATE, pooled_ports, template_names
 from reconciler.render.proxying import marked
-from reconciler.render.revision import Revision, frozen_pool, pod_template, selector, staying
+from reconciler.render.revision import (
+    Revision,
+    frozen_pool,
+    pod_template,
+    revision_in,
+    selector,
+    staying,
+)
 from reconciler.render.scraping import scraped_once
 from reconciler.routers.base import H2C
 from reconciler.routers.common.abilities import router_template
@@ -29,6 +36,7 @@ from reconciler.templating.engine import render
 from reconciler.templating.files import built_in_templates
 from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.in_place import Update, template_revision
+from reconciler.workloads.leader_worker_set import is_group
 
 SERVICE_TEMPLATES = ("revision-service.yaml", "service.yaml", "preview-service.yaml")
 WORKLOAD_TEMPLATES = (
@@ -78,6 +86,9 @@ def freeze(service: Service) -> Revision:
     if service.kind.kind in IN_PLACE:
         made = _in_place(service, Revision(pod_template(service)), Update(service.revision, 0))
         return replace(draft, template=made["spec"]["template"])
+    if is_group(service.workload):
+        made = _leader_worker_set(service, service.revision, groups.drafted(service), 0)
+        return replace(revision_in(made, service.ports), pool=draft.pool)
     if service.roles:
         templates = {role: final(role) for role in service.roles}
         return roles.with_templates(draft, service.roles, templates)
@@ -96,8 +107,12 @@ def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
         if is_variant(name) or name == layout.adopted:
             continue  # its experiment runs its pods, or the workload that was there
         replicas = wanted + layout.draining.get(part.name, 0)
-        deployment = resized(_deployment(service, name, revision, replicas, role), replicas, wanted)
-        deployment["spec"]["template"] = revision.template
+        if revision.group:
+            made = groups.as_stored(_leader_worker_set(service, name, revision, replicas), revision)
+        else:
+            made = _deployment(service, name, revision, replicas, role)
+            made["spec"]["template"] = revision.template
+        deployment = resized(made, replicas, wanted)
         if annotations:
             deployment = objects.marked(deployment, {labels.ROLE: role or None}, annotations)
         yield _marking_a_candidate(deployment, layout)
@@ -230,7 +245,6 @@ def _deployment(
     names = _revision_names(service, name, revision, replicas, role) | {
         "template": revision.template
     }
-    made = _render(service, "deployment.yaml", name, revision=names)
     required = {
         ("kind",): "Deployment",
         ("metadata", "name"): names["name"],
@@ -238,10 +252,24 @@ def _deployment(
         ("spec", "selector", "matchLabels"): names["selector"],
         ("spec", "template", "metadata", "labels", labels.REVISION): name,
     }
+    return _workload(service, names, required)
+
+
+def _leader_worker_set(service: Service, name: str, revision: Revision, replicas: int) -> Manifest:
+    names = groups.template_names(service, name, revision, replicas)
+    return _workload(service, names, groups.required(names))
+
+
+def _workload(service: Service, names: Manifest, required: Mapping[Any, Any]) -> Manifest:
+    """`required` are the fields, by their paths, that a repository's own template must keep."""
+    kind = READABLE[required["kind",]]
+    made = _render(service, kind.template_file, names["hash"], revision=names)
     for path, value in required.items():
         if len(made) != 1 or dig(made[0], *path) != value:
-            message = f"must make one Deployment, with {'.'.join(path)} as in the built-in template"
-            raise Invalid(Problem(Place("templates/deployment.yaml"), message))
+            message = (
+                f"must make one {kind.kind}, with {'.'.join(path)} as in the built-in template"
+            )
+            raise Invalid(Problem(Place(f"templates/{kind.template_file}"), message))
     return made[0]
 
 

@@ -12,11 +12,13 @@ from reconciler.draining.marks import IN_SERVICE
 from reconciler.render.sidecar import DEFAULT_GRACE_SECONDS, add_proxy
 from reconciler.render.warm_up import add_warm_up
 from reconciler.spec.inference_pool import InferencePool
-from reconciler.spec.resolved import Service
+from reconciler.spec.resolved import Service, pod_templates
 from reconciler.spec.restarts import annotation
 from reconciler.spec.revision import config_references
 from reconciler.spec.roles import counts_of
 from reconciler.spec.service import Port, Role
+from reconciler.workloads import template_of
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, is_group
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Revision:
     size: int = 0  # its own, once Git has gone on to roles, whose sizes are not for its pods
     pool: InferencePool | None = None
     awaits_pool: bool = False  # that has never been ready, so routes give it no weight
+    group: Manifest | None = None  # as `Service.workload`; with it, `template` is the leader's
 
     @property
     def counts(self) -> dict[str, int]:
@@ -38,7 +41,13 @@ class Revision:
     @property
     def pod_templates(self) -> dict[str, Manifest]:
         """By the same names as `Service.pod_templates`."""
-        return {name: role.template for name, role in self.roles.items()} or {"": self.template}
+        return pod_templates(self.template, self.group, self.roles)
+
+
+def revision_in(workload: Manifest, ports: tuple[Port, ...]) -> Revision:
+    """Read back from the object that runs it."""
+    group = LEADER_WORKER_SET.settings(workload) if is_group(workload) else None
+    return Revision(template_of(workload), ports, group=group)
 
 
 def selector(service: Service, revision: str = "") -> dict[str, str]:

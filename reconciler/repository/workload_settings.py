@@ -6,6 +6,7 @@ from reconciler.declarations.entry import Entry
 from reconciler.spec.policy import Policy
 from reconciler.spec.scalars import Amount
 from reconciler.spec.schema import fault
+from reconciler.workloads import READABLE
 
 _MAX_SECONDS = 366 * 86400
 
@@ -33,7 +34,7 @@ def seconds(workload: Entry, field: str) -> int:
 
 
 def _has_no_room(workload: Entry) -> bool:
-    location = ("spec", "strategy", "rollingUpdate", "maxSurge")
+    location = READABLE[workload.key.kind].surge_path
     try:
         return not Amount.parse(dig(workload.document.value, *location, default=1)).number
     except ValueError as error:

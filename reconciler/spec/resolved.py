@@ -4,7 +4,6 @@ from functools import cached_property
 
 from pydantic import ConfigDict, Field
 
-from reconciler.core.names import revision_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, digest
 from reconciler.spec.adoption import Workload
 from reconciler.spec.analysis import Analysis, AnalysisRef
@@ -96,7 +95,7 @@ class Service(Model):
         """One that runs in place keeps its written name. Any other is a revision's."""
         if self.workload and self.kind.kind in IN_PLACE:
             return self.kind.key(self.namespace, self.workload["metadata"]["name"])
-        return self.kind.key(self.namespace, revision_name(self.name, self.revision))
+        return self.kind.key(self.namespace, self.kind.name(self.name, self.revision))
 
     @property
     def code(self) -> str:

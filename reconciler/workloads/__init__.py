@@ -6,11 +6,13 @@ from reconciler.workloads.base import WorkloadKind
 from reconciler.workloads.daemon_set import DaemonSetKind
 from reconciler.workloads.deployment import DeploymentKind
 from reconciler.workloads.in_place import InPlaceKind
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, is_part_of_a_set
 from reconciler.workloads.replica_set import ReplicaSetKind
 from reconciler.workloads.stateful_set import StatefulSetKind
 
 _ALL: tuple[WorkloadKind, ...] = (
     DeploymentKind(),
+    LEADER_WORKER_SET,
     ReplicaSetKind(),
     StatefulSetKind(),
     DaemonSetKind(),
@@ -23,7 +25,18 @@ _POD_OWNERS = {each.pod_owner for each in _ALL}
 
 def is_workload(manifest: Manifest) -> bool:
     """An endpoint picker is a Deployment too, but runs no pod of a revision."""
-    return manifest["kind"] in WORKLOADS and not dig(manifest, "metadata", "labels", labels.PICKER)
+    is_picker = dig(manifest, "metadata", "labels", labels.PICKER)
+    return manifest["kind"] in WORKLOADS and not (is_picker or is_part_of_a_set(manifest))
+
+
+def template_of(workload: Manifest) -> Manifest:
+    """Of the pods that take requests."""
+    template: Manifest = dig(workload, *WORKLOADS[workload["kind"]].template_path(workload))
+    return template
+
+
+def templates_of(workload: Manifest) -> list[Manifest]:
+    return [template_of(workload), *WORKLOADS[workload["kind"]].other_templates(workload).values()]
 
 
 def has_finished(pod: Manifest) -> bool:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
+from reconciler.core.names import revision_name
 from reconciler.core.objects import Manifest, ObjectKey, dig
 
 Path = tuple[str | int, ...]
@@ -18,6 +19,8 @@ class WorkloadKind(ABC):
     pod_owner: ClassVar[str]  # in its pods' ownerReferences; pods of other owners are not counted
     template_file: ClassVar[str] = ""  # in templates/; without one it can only be adopted
     runs_on_nodes: ClassVar[bool] = False  # a pod on each, so the cluster decides its size
+    surge_path: ClassVar[tuple[str, ...]] = ("spec", "strategy", "rollingUpdate", "maxSurge")
+    leader_labels: ClassVar[dict[str, str]] = {}  # of the pods that take requests, if not all do
 
     @property
     def group(self) -> str:
@@ -25,6 +28,10 @@ class WorkloadKind(ABC):
 
     def key(self, namespace: str, name: str) -> ObjectKey:
         return ObjectKey(self.group, self.kind, namespace, name)
+
+    def name(self, service: str, revision: str) -> str:
+        """Of the one that is made for a revision."""
+        return revision_name(service, revision)
 
     @abstractmethod
     def owns(self, workload: Manifest, pod: Manifest) -> bool:
@@ -45,6 +52,14 @@ class WorkloadKind(ABC):
     def template_path(self, workload: Manifest) -> tuple[str, ...]:
         """Where it has the template of the pods that take requests."""
         return ("spec", "template")
+
+    def added_labels(self, workload: Manifest) -> dict[str, str]:
+        """Those by which its controller finds its pods, if it has no selector."""
+        return {}
+
+    def ready_to_resize(self, workload: Manifest) -> Manifest:
+        """An adopted one, with whatever must be set before its size changes."""
+        return workload
 
     def claim_names(self, written: Manifest) -> list[object]:
         """The volumes that it adds to its pods."""

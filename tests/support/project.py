@@ -30,6 +30,7 @@ _GROUPS = {
     "httproutes": "apis/gateway.networking.k8s.io/v1",
     "endpointslices": "apis/discovery.k8s.io/v1",
     "inferencepools": "apis/inference.networking.k8s.io/v1",
+    "leaderworkersets": "apis/leaderworkerset.x-k8s.io/v1",
     "jobs": "apis/batch/v1",
     "ingresses": "apis/networking.k8s.io/v1",
     "virtualservices": "apis/networking.istio.io/v1",

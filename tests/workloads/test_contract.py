@@ -11,6 +11,9 @@ from tests.support.waiting import eventually
 
 RIGHTS = Path(__file__).parents[2] / "deploy/chart/templates/controller-rights.yaml"
 each_kind = pytest.mark.parametrize("kind", WORKLOADS.values(), ids=WORKLOADS)
+# The others have no controller of Kubernetes' own, and are tested beside their stand-ins.
+built_in = {name: kind for name, kind in WORKLOADS.items() if kind.group == "apps"}
+each_built_in = pytest.mark.parametrize("kind", built_in.values(), ids=built_in)
 
 
 def start(project, kind, name, **pod):
@@ -23,7 +26,7 @@ def start(project, kind, name, **pod):
     return lambda: project.get(plural, name)
 
 
-@each_kind
+@each_built_in
 def test_it_knows_its_own_pods_and_why_it_has_none(project, kind):
     own, other = start(project, kind, "own"), start(project, kind, "own-too")
     refused = start(project, kind, "refused", priorityClassName="missing")

@@ -143,6 +143,7 @@ class Revision(Stored):
     size: int = added(0)
     pool: InferencePool | None = added(None)
     awaits_pool: bool = added(False)
+    group: Manifest | None = added(None)
 
 
 class Adoption(Stored):

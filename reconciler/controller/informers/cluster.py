@@ -25,6 +25,7 @@ from reconciler.experiment.manifests import experiment_of
 from reconciler.kube.apply import Applier
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Api
+from reconciler.kube.groups import folded
 from reconciler.spec.experiment import RUN_KIND
 from reconciler.workloads import READABLE
 
@@ -74,9 +75,9 @@ class Cluster:
         return self.owned.of_kind(labels.GROUP, KIND)
 
     def live(self, key: ServiceKey) -> list[Manifest]:
-        """The service's objects, with its pods and endpoints."""
+        """The service's objects, with its pods and endpoints. A group of pods is one pod here."""
         made = (x for x in self.owned.group(key) if x["kind"] not in ("Pod", "EndpointSlice"))
-        return [*made, *self.pods.group(key)]
+        return folded([*made, *self.pods.group(key)])
 
     async def read(self, api_version: str, kind: str, namespace: str, name: str) -> Manifest | None:
         """From the API server, and not from a cache."""

@@ -6,6 +6,7 @@ from reconciler.controller.informers.cluster import Cluster
 from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.repository.repository import Repository
 from reconciler.spec.revision import config_references
+from reconciler.workloads import templates_of
 
 
 def held_by(cluster: Cluster, repository: Repository, key: ObjectKey) -> ServiceKey | None:
@@ -22,7 +23,7 @@ def held_by(cluster: Cluster, repository: Repository, key: ObjectKey) -> Service
         if not (found := adopted_among(cluster.owned.group(name))):
             continue
         workload, adoption = found
-        read = {each for each, _, _ in config_references(workload["spec"]["template"])}
+        read = {each for each, _, _ in config_references(*templates_of(workload))}
         if adoption.revision != service.revision and reference in read:
             return name
     return None

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 from reconciler.controller.pods.scraper import Scraper, ScrapeTarget
 from reconciler.core import labels
 from reconciler.core.names import is_variant, part_name
-from reconciler.core.objects import Manifest, digest
+from reconciler.core.objects import Manifest, dig, digest
 from reconciler.core.ownership import part_of, revision_of, role_of
 from reconciler.core.text import counted
 from reconciler.draining import marks
 from reconciler.draining.activity import NO_METER, Meter, error_rate
+from reconciler.draining.groups import admissions
 from reconciler.draining.metrics import RequestCounts
 from reconciler.draining.plan import DrainPlan, DrainPod, plan, plan_replacement
 from reconciler.draining.pod_info import PROXY_PAGE
@@ -209,12 +210,15 @@ class Drains:
         plans = self._plans.values()
         withdraw = [name for each in plans for name in each.withdraw]
         will_ask = withdraw or any("withdrawn_at" in x["summary"] for x in self._pods.values())
+        groups = {name for name, pod in self._pods.items() if "group" in pod["summary"]}
         for name, pod in self._pods.items():
-            is_asked = will_ask or self._asked & {None, revision_of(pod)}
+            is_asked = will_ask or groups or self._asked & {None, revision_of(pod)}
             is_exempt = is_terminating(pod) or name in withdraw or name in self._variants
-            if is_asked and not (pod["summary"]["labelled"] or is_exempt):
+            if is_asked and not (pod["summary"]["labelled"] or is_exempt or name in groups):
                 yield name, marks.in_service
-        yield from ((name, marks.in_service) for each in plans for name in each.restore)
+        for name in (name for each in plans for name in each.restore):
+            yield name, marks.held_back if name in groups else marks.in_service
+        yield from admissions(self._pods, {name for each in plans for name in each.to_read})
         yield from ((name, marks.withdrawn) for name in withdraw)
         yield from ((name, marks.drained) for each in plans for name in each.mark_drained)
 
@@ -285,6 +289,7 @@ class Drains:
                     unlisted_at=self._memory.unlisted_since.get(name),
                     drained_at=summary.get("drained_at"),
                     activity=self._scraper.activity(self._service.key, name),
+                    ordinal=dig(summary, "group", "ordinal"),
                 )
 
     def _draining_themselves(self) -> Iterator[tuple[str, int, bool]]:

@@ -1,13 +1,12 @@
 """Observes a workload that is updated in place: which pod each ordinal or node has."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.controller.informers.cluster import Cluster
+from reconciler.controller.pods.refusals import creation_refusal
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import revision_of, service_of
-from reconciler.core.text import one_line
 from reconciler.kube.errors import Refused
 from reconciler.kube.pods import is_terminating, pods_in
 from reconciler.kube.starts import starts_in
@@ -44,7 +43,8 @@ async def with_instances(
     nodes = await _nodes(cluster, names) if kind.runs_on_nodes else {}
     instances = tuple(kind.instances(workload, service.replicas, pods, nodes, awaited))
     in_place = InPlace(instances, kind.is_stateful, is_observed=is_observed(workload))
-    if not all(each.pod for each in instances) and (why := await _refusal(cluster, workload)):
+    by_uid = (service.namespace, "uid", workload["metadata"]["uid"])
+    if not all(x.pod for x in instances) and (why := await creation_refusal(cluster, *by_uid)):
         revision = template_revision(workload)
         observed = observed.with_pods(
             revision, replace(observed[revision], refused=True, trouble=why)
@@ -97,14 +97,3 @@ def _trim_node(node: Manifest) -> Manifest:
         "ready": any((each["type"], each["status"]) == ("Ready", "True") for each in conditions),
         "cordoned": bool(dig(node, "spec", "unschedulable")),
     }
-
-
-async def _refusal(cluster: Cluster, workload: Manifest) -> str:
-    """These kinds have no condition for pods that cannot be made, as under a quota."""
-    with suppress(Refused):
-        events = await cluster.api.events_about(workload)
-        tries = (x for x in events if x.get("reason") in ("FailedCreate", "SuccessfulCreate"))
-        last = max(tries, key=lambda x: (x.get("lastTimestamp") or "", x["type"]), default=None)
-        if last and last["reason"] == "FailedCreate":
-            return one_line(f"FailedCreate: {last.get('message', '')}", 400)
-    return ""

@@ -13,7 +13,7 @@ import structlog
 
 from reconciler.adoption import comparison, preflight, record
 from reconciler.adoption.record import Adoption
-from reconciler.adoption.workload import is_active, selects
+from reconciler.adoption.workload import selects
 from reconciler.controller import service_rollout
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.routes.policy_copies import PolicyCopies
@@ -28,14 +28,12 @@ from reconciler.core.exit_status import ExitStatus
 from reconciler.core.objects import Manifest, ObjectKey, dig, marked
 from reconciler.core.ownership import is_applied, revision_of, service_of
 from reconciler.declarations.service import Declared
-from reconciler.draining.marks import is_withdrawn
 from reconciler.kube import clock
 from reconciler.kube.errors import UnknownKind
-from reconciler.kube.pods import trim_pod
 from reconciler.render.immutable import immutable_change
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import settled_layout, traffic_objects
-from reconciler.render.revision import Revision
+from reconciler.render.revision import revision_in
 from reconciler.repository.repository import Repository
 from reconciler.rollout.progress import Phase
 from reconciler.spec.schema import fault
@@ -85,11 +83,13 @@ class _Adopter:
         assert service.adopt
         found = record.adopted_among(cluster.owned.group(service.key))
         source = service.adopt.key(service.namespace)
-        workload = (
-            found[0]
-            if found
-            else await self._read(WORKLOADS[source.kind].api_version, source.kind, source.name)
-        )
+        api_version = WORKLOADS[source.kind].api_version
+        try:
+            workload = (
+                found[0] if found else await self._read(api_version, source.kind, source.name)
+            )
+        except UnknownKind as error:
+            return await self._wait(str(error))
         if not workload:
             if not (
                 theirs := await self._theirs(traffic_objects(service, settled_layout(service)))
@@ -106,7 +106,7 @@ class _Adopter:
         running = ports_of(entrance) if entrance else ()
         is_same = revision == service.revision
         ports = service.ports if is_same or not running else running
-        only = {revision: Revision(workload["spec"]["template"], ports)}
+        only = {revision: revision_in(workload, ports)}
         layout = Layout(only, {}, {revision: 100}, revision, revision, adopted=revision)
         policies = PolicyCopies(cluster, self._repository, service, layout, entrance)
         desired = policies.traffic
@@ -133,7 +133,11 @@ class _Adopter:
         if (status := self._reporter.recorded(service.key)) and status.stable_revision:
             return None  # it has run here, so there is nothing left to adopt
         workloads: list[Manifest] = []
-        for kind in WORKLOADS.values():
+        assert service.adopt
+        # A cluster need not serve the others.
+        for kind in (
+            x for x in WORKLOADS.values() if x.group == "apps" or x.kind == service.adopt.kind
+        ):
             resource = await cluster.api.resource(kind.api_version, kind.kind)
             workloads += await cluster.api.list(resource, service.namespace)
         if not (cause := next(preflight.in_a_missing_source(service, workloads), "")):
@@ -146,6 +150,7 @@ class _Adopter:
     async def _compare(self, workload: Manifest) -> Adoption:
         service, config = self.service, self.declared.config_content
         difference = comparison.template_difference(service.template, workload)
+        difference = difference or comparison.group_difference(service.workload, workload)
         for reference, name in comparison.config_names(workload, config).items():
             live = await self._read("v1", reference.partition("/")[0], name)
             if not comparison.holds(live, config[reference]):
@@ -200,6 +205,7 @@ class _Adopter:
         if not (workload := await adopted.observe_adopted(cluster, self.service)):
             return _UNDER_WAY
         await workload.label_pods()
+        await workload.admit_whole_groups()
         if not desired:
             return None
         own = next(x for x in desired if x["kind"] == "Service" and revision_of(x))
@@ -207,9 +213,7 @@ class _Adopter:
             await self._seize(left_behind, own)
             return _UNDER_WAY
         await cluster.applier.apply(own)  # one from a false start selects only pods of our making
-        pods = (x for x in workload.pods.values() if is_active(x) and not is_withdrawn(x))
-        ready = {x["metadata"]["uid"] for x in pods if trim_pod(x)["summary"]["ready"]}
-        if not ready <= adopted.listed_pods(cluster.live(self.service.key)):
+        if not workload.serving() <= adopted.listed_pods(cluster.live(self.service.key)):
             return _UNDER_WAY
         await policies.write(Writes(cluster))
         if policies.obstacle:

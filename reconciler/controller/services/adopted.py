@@ -4,21 +4,25 @@ from dataclasses import dataclass
 
 from reconciler.adoption import preflight, record
 from reconciler.adoption.record import Adoption
-from reconciler.adoption.workload import as_our_template, is_active, own_selector
+from reconciler.adoption.workload import as_our_revision, is_active, own_selector
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.core import labels
-from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, digest, marked
+from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, marked
 from reconciler.core.ownership import revision_of
 from reconciler.draining import marks
+from reconciler.draining.groups import admissions
 from reconciler.kube import clock
 from reconciler.kube.errors import Refused
-from reconciler.kube.pods import trim_pod
+from reconciler.kube.groups import folded
+from reconciler.kube.pods import is_terminating, pods_in, trim_pod
+from reconciler.render.groups import spec_of
 from reconciler.render.manifests import freeze
 from reconciler.render.revision import selector
 from reconciler.render.roles import Part
 from reconciler.rollout.observed import Observed
 from reconciler.spec.resolved import Service
 from reconciler.workloads import WORKLOADS
+from reconciler.workloads.leader_worker_set import member
 
 _POLL = 0.5  # its new pods are born without the label that we watch
 _LOCKED = 423
@@ -39,7 +43,7 @@ class Adopted:
     @property
     def note(self) -> str:
         key, differs_at = ObjectKey.of(self.workload), self.adoption.differs_at
-        if digest(self.workload["spec"]["template"]) != self.adoption.template:
+        if record.digest_of_pods(self.workload) != self.adoption.template:
             return f"something else has edited the pod template of the adopted {key}"
         unlike = differs_at and f", which differed from Git in {differs_at}"
         return f"{self.revision} is the adopted {key}{unlike}"
@@ -47,17 +51,21 @@ class Adopted:
     def seen_in(self, live: list[Manifest]) -> list[Manifest]:
         """`live`, with the workload as if we had made it."""
         service, revision = self.service, self.revision
-        template = (
-            freeze(service).template
-            if revision == service.revision
-            else as_our_template(self.workload, service, revision)
-        )
-        spec = {"replicas": self.workload["spec"]["replicas"], "template": template}
+        is_current = revision == service.revision
+        ours = freeze(service) if is_current else as_our_revision(self.workload, service, revision)
+        spec = spec_of(ours) if ours.group else {"template": ours.template}
+        spec |= {"replicas": self.workload["spec"]["replicas"]}
         kinds = ("Pod", *WORKLOADS)
         others = (x for x in live if not (x["kind"] in kinds and revision_of(x) == revision))
         pods = map(self._seen, self.pods.values())
         workload = marked(self.workload, {labels.REVISION: revision}, {})
-        return [*others, workload | {"spec": spec}, *pods]
+        return [*others, *folded([workload | {"spec": spec}, *pods])]
+
+    def serving(self) -> set[str]:
+        """The uids of the pods that its Services should list."""
+        active = (x for x in pods_in(self.seen_in([])) if not is_terminating(x))
+        ready = (x for x in active if x["summary"]["ready"] and "withdrawn_at" not in x["summary"])
+        return {each["metadata"]["uid"] for each in ready}
 
     def _seen(self, pod: Manifest) -> Manifest:
         seen = trim_pod(pod)
@@ -75,19 +83,27 @@ class Adopted:
             if is_active(pod):
                 await self._edit(pod, self._enlisted(pod))
 
+    async def admit_whole_groups(self) -> None:
+        for name, edit in admissions({x["metadata"]["name"]: x for x in pods_in(self.seen_in([]))}):
+            await self._edit(self.pods[name], edit(self.pods[name], clock.now()))
+
     async def resize(self, part: Part, draining: int) -> None:
         cluster, replicas, wanted = self.cluster, self.workload["spec"]["replicas"], part.wanted
         if wanted != replicas and (rival := await rival_of(cluster, self.workload)):
             raise Refused(rival, _LOCKED)
         resized = marks.resized(self.workload, wanted + draining, wanted)
         resized = marked(resized, {}, {labels.SHARE: part.annotations.get(labels.SHARE)})
+        if resized != self.workload:
+            resized = WORKLOADS[resized["kind"]].ready_to_resize(resized)
         self.workload = await cluster.applier.edit(self.workload, resized)
 
     def _enlisted(self, pod: Manifest) -> Manifest:
         """One that is neither withdrawn nor in service must not stay the cheapest to delete."""
         if record.annotation(pod, labels.WITHDRAWN) and not marks.is_withdrawn(pod):
             pod = marks.in_service(pod, clock.now())
-        return marked(pod, selector(self.service, self.revision), {})
+        place = member(pod)
+        own = marks.NEVER_SERVES if place and place.leader != pod["metadata"]["name"] else {}
+        return marked(pod, selector(self.service, self.revision) | own, {})
 
     async def _edit(self, pod: Manifest, edited: Manifest) -> None:
         if edited != pod:

@@ -12,7 +12,7 @@ from reconciler.render import copies
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import freeze
 from reconciler.render.pools import read_back
-from reconciler.render.revision import Revision
+from reconciler.render.revision import Revision, revision_in
 from reconciler.render.roles import with_templates
 from reconciler.rollout.checks import current_level
 from reconciler.rollout.experiments import wanted_experiment
@@ -47,7 +47,7 @@ def _read_back(workload: Manifest, own: list[Manifest]) -> Revision | None:
 
     workloads = list(filter(is_workload, own))
     counts = share.counts if (share := share_of(workloads)) else {}
-    revision = Revision(workload["spec"]["template"], ports(""), size=counts.get("", 0))
+    revision = replace(revision_in(workload, ports("")), size=counts.get("", 0))
     if not role_of(workload):
         return revision
     roles = {

@@ -13,6 +13,7 @@ from reconciler.controller.autoscaling.scalers import Scalers
 from reconciler.controller.autoscaling.sizing import Sizing, sizing, stored_size
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.pods.drains import Drains
+from reconciler.controller.pods.groups import of_groups
 from reconciler.controller.pods.instances import sized_by_nodes, with_instances
 from reconciler.controller.pods.min_ready import without_young_pods
 from reconciler.controller.pods.orphans import with_orphans
@@ -222,7 +223,9 @@ class Observer:
         before = start.state.progress if start.state else None
         pods = count_pods(live, now)
         if service.kind.kind not in IN_PLACE:
-            pods = await with_orphans(self._cluster, service.key, pods, adopted)
+            groups = await of_groups(self._cluster, live, pods)
+            singles = {name: each for name, each in pods.items() if name not in groups}
+            pods |= await with_orphans(self._cluster, service.key, singles, adopted) | groups
         return Observed(
             pods,
             jobs=await observe_jobs(self._cluster, service, before, now),

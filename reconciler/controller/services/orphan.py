@@ -23,7 +23,7 @@ from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
 from reconciler.render.entrance import selects_ours
 from reconciler.repository.repository import Repository
 from reconciler.spec.experiment import RUN_KIND
-from reconciler.workloads import is_workload
+from reconciler.workloads import WORKLOADS, is_workload
 
 log = structlog.get_logger()
 
@@ -66,6 +66,8 @@ async def _release(cluster: Cluster, repository: Repository, key: ServiceKey) ->
         kept.append(workload)
     if kept:
         log.info("leaving its objects behind", service=str(key))
+    sets = (WORKLOADS[each["kind"]] for each in kept if is_workload(each))
+    leaders = {name: text for kind in sets for name, text in kind.leader_labels.items()}
     # Workloads go last, as they tell a next try to go on.
     for live in sorted(kept, key=is_workload):
         its_key = ObjectKey.of(live)
@@ -74,13 +76,13 @@ async def _release(cluster: Cluster, repository: Repository, key: ServiceKey) ->
         edited = let_go(live)
         if workload and live["kind"] == "Service" and dig(live, "spec", "selector"):
             # Nobody will label its new pods. The selector narrows, and then widens.
-            theirs = own_selector(workload)
+            theirs = own_selector(workload) | leaders
             live = await cluster.applier.edit(
                 live, _selecting(live, live["spec"]["selector"] | theirs)
             )
             edited = _selecting(let_go(live), theirs)
         elif selects_ours(live):  # nor return one that was withdrawn
-            selector = live["spec"]["selector"]
+            selector = live["spec"]["selector"] | leaders
             edited = _selecting(edited, {k: v for k, v in selector.items() if k != labels.SERVING})
         await cluster.applier.edit(live, edited)
 

@@ -32,7 +32,7 @@ from reconciler.repository.resolving.restarts import restarted
 from reconciler.rollout.rotation import RestartRecord, changed, noticed
 from reconciler.spec.resolved import Service
 from reconciler.spec.restarts import KUBECTL, Stamp, stamps_in
-from reconciler.workloads import is_workload
+from reconciler.workloads import is_workload, template_of
 
 _FIELD = "ledger"
 
@@ -151,7 +151,7 @@ def _kept(cluster: Cluster, key: ServiceKey) -> _Kept:
 def _running_stamps(cluster: Cluster, key: ServiceKey) -> Iterator[Stamp]:
     for live in cluster.owned.group(key):
         if is_workload(live):
-            yield from (each for each in stamps_in(live["spec"]["template"]) if each.changed)
+            yield from (each for each in stamps_in(template_of(live)) if each.changed)
 
 
 def _secret(key: ServiceKey, kept: _Kept) -> Manifest:

@@ -27,6 +27,7 @@ from reconciler.spec.resolved import containers, named_ports, server_port
 from reconciler.spec.scalars import suggest
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import Port, ServiceBody, ServiceDocument
+from reconciler.workloads import READABLE
 
 Faults = Iterator[tuple[Location, str]]
 
@@ -52,8 +53,10 @@ def resolve_proxy(
     resources, misshapen = checked_resources(settings.resources, "proxy")
     own = [*misshapen, *_port_faults(body, settings, chosen)]
     problems = [fault(entry.document, ("spec", *at), text) for at, text in own]
+    kind = READABLE.get(workload.key.kind, READABLE["Deployment"])
+    location = (*kind.template_path(workload.document.value), "spec")
     for at, text in _pod_faults(template["spec"], fronted):
-        problems.append(fault(workload.document, ("spec", "template", "spec", *at), text))
+        problems.append(fault(workload.document, (*location, *at), text))
     if problems:
         raise Invalid(*problems)
 

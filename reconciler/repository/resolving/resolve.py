@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from reconciler.core import labels
 from reconciler.core.errors import Invalid
-from reconciler.core.names import revision_name
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.declarations.entry import Entry, Find
 from reconciler.declarations.lookup import built_in_policies, policy_key, route_key
@@ -14,6 +13,7 @@ from reconciler.render import manifests
 from reconciler.render.pools import POOL_TEMPLATE
 from reconciler.render.roles import parts
 from reconciler.repository.networking import check_networking
+from reconciler.repository.resolving.groups import check_groups, with_checked_workers
 from reconciler.repository.resolving.hooks import checked_hooks
 from reconciler.repository.resolving.in_place import ASSUMED_NODES, check_kind, paced_in_place
 from reconciler.repository.resolving.inference_pool import check_pool, read_pool
@@ -43,6 +43,7 @@ from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import ServiceBody, ServiceDocument
 from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.base import WorkloadKind
+from reconciler.workloads.leader_worker_set import hashed_with_group
 
 _TRIAL_REVISIONS = ("0" * 10, "f" * 10)
 _ALL_FIELDS = set(Service.model_fields)  # else each service keeps a set of its own, of 2 KB
@@ -61,7 +62,7 @@ def resolve(
     workload = _workload(entry, find)
     roles = resolve_roles(entry)
     template = main_template(roles) if roles else _template(workload)
-    settings = _kind(workload).settings(workload.document.value)
+    settings = with_checked_workers(_kind(workload).settings(workload.document.value), workload)
     pods = pod_templates(template, settings, roles)
     pool_ref, pool, pool_entries = read_pool(entry, template, find)
     config = _config(pods | ({"picker": pool.picker_template} if pool else {}), namespace, find)
@@ -94,7 +95,7 @@ def resolve(
         replicas=autoscaling.assumed if autoscaling else _replicas(body, workload),
         autoscaling=autoscaling,
         revision=revision_hash(
-            {"roles": hashed(roles)} if roles else template,
+            {"roles": hashed(roles)} if roles else hashed_with_group(template, settings),
             {name: x.content for name, x in config.items()},
             proxy,
             warm_up,
@@ -130,6 +131,7 @@ def resolve(
         templates=_templates(entry, _kind(workload), templates),
     )
     check_kind(service, entry, tailoring)
+    check_groups(service, entry, tailoring)
     check_stages(service, tailoring)
     _check_refs(service, entry, find)
     check_networking(service, entry)
@@ -152,7 +154,7 @@ def _rendered(service: Service) -> tuple[frozenset[ObjectKey], frozenset[Claim]]
     """Tries the repository's own templates mid-rollout too, when it would be too late to fail."""
     settled = manifests.settled_layout(service)  # which has tried its Deployment once
     traffic = manifests.traffic_objects(service, settled)
-    names = (revision_name(service.name, each.name) for each in parts(service, settled))
+    names = (service.kind.name(service.name, each.name) for each in parts(service, settled))
     keys = [service.kind.key(service.namespace, name) for name in names]
     if service.kind.kind in IN_PLACE:
         keys = [service.workload_key]
