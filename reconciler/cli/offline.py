@@ -187,7 +187,7 @@ def _print_service(service: ServicePlan) -> None:
         say(f"  warning: {warning}", "yellow")
     if service.stages:
         say()
-        print_table(wording.COLUMNS, wording.rows(service), indent=2)
+        print_table(wording.columns(service), wording.rows(service), indent=2)
         say()
     if service.change != "delete":
         say(f"  {wording.cost(service)}")

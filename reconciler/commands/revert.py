@@ -20,7 +20,7 @@ from reconciler.repository.repository import Repository
 from reconciler.spec.controls import Pin, control_path
 from reconciler.spec.reader import read_documents
 from reconciler.spec.roles import in_ratio
-from reconciler.workloads.leader_worker_set import GROUP, is_group
+from reconciler.workloads.leader_worker_set import GROUP
 
 Changes = dict[str, bytes | None]
 # A document as it is and as it was, and the field to put back.
@@ -180,7 +180,7 @@ def _edits(
 def _own_fields(now: Declared, then: Declared) -> RevertFields:
     """Roles keep today's sizes, unless those are in a ratio that the earlier code never had."""
     old, new = then.service.roles, now.service.roles
-    if is_group(then.service.workload) or is_group(now.service.workload):
+    if then.service.group or now.service.group:
         return _THE_GROUP
     if not (old or new):
         return _THE_TEMPLATE

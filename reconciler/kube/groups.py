@@ -45,8 +45,13 @@ def folded(live: list[Manifest]) -> list[Manifest]:
     if not groups:
         return others
     wanted = {revision_of(each): marks.wanted_of(each) for each in others if is_workload(each)}
-    running = ([pod for pod in pods if pod["summary"]["counts"]] for pods in groups.values())
-    return [*others, *(_replica(x, wanted.get(revision_of(x[0]), 0)) for x in running if x)]
+    for pods in groups.values():
+        size = wanted.get(revision_of(pods[0]), 0)
+        running = [pod for pod in pods if pod["summary"]["counts"]]
+        # Pods that have ended still keep a wanted group's names from being used.
+        if running or pods[0]["summary"]["group"]["ordinal"] < size:
+            others.append(_replica(running or pods, size))
+    return others
 
 
 def gaps_in(ready: Iterable[Manifest]) -> tuple[int, ...]:
@@ -59,12 +64,13 @@ def _replica(pods: list[Manifest], wanted: int) -> Manifest:
     pods = sorted(pods, key=_name)  # so its leader comes first, if it has one
     first, summaries = pods[0], [pod["summary"] for pod in pods]
     own, group = first["summary"], first["summary"]["group"]
-    is_led = _name(first) == group["leader"] and not _ends_at(first)
+    is_led = _name(first) == group["leader"] and own["counts"] and not _ends_at(first)
     # Workers that are older than their leader were those of the one before it.
     well = (x for x in pods if x["summary"]["ready"] and not _ends_at(x))
     is_whole = sum(x["summary"]["made_at"] >= own["made_at"] for x in well) >= group["size"]
     is_whole &= is_led
     summary = own | {
+        "counts": True,
         "ready": is_whole and (group["admitted"] or "withdrawn_at" in own),
         "ready_at": max(each["ready_at"] for each in summaries),
         "node": own["node"] if all(each["node"] for each in summaries) else "",

@@ -32,6 +32,7 @@ def _service(service: ServicePlan) -> Manifest:
         "waits": service.waits,
         "assumedReplicas": service.assumed_replicas,
         "peakPods": service.peak_pods,
+        **({"peakGroups": service.peak_groups} if service.peak_groups else {}),
         "peakCpu": service.peak.cpu,
         "peakMemoryBytes": round(service.peak.memory),
         "peakGpus": service.peak.gpus,

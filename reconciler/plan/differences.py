@@ -11,6 +11,7 @@ from reconciler.plan.pools import pool_changes
 from reconciler.plan.values import CREDENTIAL, changed_values
 from reconciler.spec.resolved import Service, containers
 from reconciler.spec.service import ServiceDocument
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
 
 _TO = "\N{RIGHTWARDS ARROW}"
 _MOST_NAMED = 8
@@ -28,6 +29,8 @@ def differences(before: Declared, after: Declared) -> Iterator[str]:
     if old.restart_on != new.restart_on:
         yield f"restarts on a change of {_listed(list(map(str, new.restart_on))) or 'nothing'}"
     yield from _templates(old.pod_templates, new.pod_templates)
+    if old.group or new.group:
+        yield from _groups(old, new)
     for name in sorted(old.roles.keys() & new.roles.keys()):
         was, now = (
             x.roles[name].model_dump(include={"ports", "serves"}, mode="json", exclude_none=True)
@@ -112,6 +115,14 @@ def _sizing(service: Service) -> str:
 
 def _shown(fields: Manifest, name: str) -> str:
     return str(fields.get(name, "unset")).removesuffix(".0")
+
+
+def _groups(old: Service, new: Service) -> Iterator[str]:
+    if not (old.group and new.group):
+        yield f"runs as a {new.kind.kind}, in place of a {old.kind.kind}"
+        return
+    was, now = (LEADER_WORKER_SET.with_workers(each, {}) for each in (old.group, new.group))
+    yield from (f"groups: {line}" for line in changed_values(was, now))
 
 
 def _templates(old: dict[str, Manifest], new: dict[str, Manifest]) -> Iterator[str]:

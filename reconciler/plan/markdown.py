@@ -82,7 +82,7 @@ def _service(service: ServicePlan) -> Iterator[str]:
     if service.stages:
         rows = wording.rows(service)
         shown = {*_spread(rows, _MOST_ROWS), *(row for row in rows if row[-1])}
-        yield f"\n{_row(wording.COLUMNS)}\n|--:|--:|--:|--:|---|"
+        yield f"\n{_row(wording.columns(service))}\n|--:|--:|--:|--:|---|"
         yield from (_row(row) for row in rows if row in shown)
         if len(shown) < len(rows):
             yield f"\nThese are {len(shown)} of its {len(rows)} stages, with all that have a gate."
@@ -96,15 +96,16 @@ def _chart(service: ServicePlan) -> str:
     numbers = _spread(range(1, len(service.stages) + 1), _MOST_BARS)
     labels = (f'"{n}: {stage.traffic}%"' for n, stage in zip(numbers, stages, strict=True))
     colours = '{"xyChart": {"plotColorPalette": "#9aa4af, #2f81f7, #e5534b"}}'
+    unit, peak = wording.unit(service), service.peak_groups or service.peak_pods
     return f"""```mermaid
 %%{{init: {{"xyChart": {{"height": 340}}, "themeVariables": {colours}}}}}%%
 xychart-beta
-title "New pods (blue), old pods (grey), peak (red)"
+title "New {unit} (blue), old {unit} (grey), peak (red)"
 x-axis "stage: traffic" [{", ".join(labels)}]
-y-axis "pods" 0 --> {max(service.peak_pods + 1, _SHORTEST_AXIS)}
+y-axis "{unit}" 0 --> {max(peak + 1, _SHORTEST_AXIS)}
 bar {[stage.new + stage.old for stage in stages]}
 bar {[stage.new for stage in stages]}
-line {[service.peak_pods for _ in stages]}
+line {[peak for _ in stages]}
 ```"""
 
 

@@ -9,6 +9,7 @@ from reconciler.render.revision import Revision, pod_template
 from reconciler.rollout.ratio import Ratio
 from reconciler.rollout.resources import Requests, Resources, pod_requests
 from reconciler.spec.resolved import Service
+from reconciler.workloads.leader_worker_set import WORKERS
 
 
 def planned_revision(service: Service) -> Revision:
@@ -18,7 +19,8 @@ def planned_revision(service: Service) -> Revision:
         name: role.model_copy(update={"template": pod_template(service, name)})
         for name, role in service.roles.items()
     }
-    return Revision(service.template if is_plain else pod_template(service), roles=roles)
+    template = service.template if is_plain else pod_template(service)
+    return Revision(template, roles=roles, group=service.group)
 
 
 def replica_pods(
@@ -27,7 +29,13 @@ def replica_pods(
     """How many pods of each of its templates so many of a service's `size` replicas have."""
     if revision.counts:
         return Ratio(revision.counts, size, is_stable).pods(replicas)
+    if revision.group:
+        return {"": replicas, WORKERS: replicas * (revision.group_size - 1)}
     return {"": replicas}
+
+
+def peak_pods(mixes: Collection[Mix], stable: Revision, new: Revision) -> int:
+    return max((x.stable + x.baseline) * stable.group_size + x.new * new.group_size for x in mixes)
 
 
 def peak(mixes: Collection[Mix], stable: Revision, new: Revision, service: Service) -> Resources:

@@ -22,7 +22,7 @@ from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
 from reconciler.plan.in_place import impossible_changes, workload_changes
-from reconciler.plan.peak import outgrown_room, peak, planned_revision
+from reconciler.plan.peak import outgrown_room, peak, peak_pods, planned_revision
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
 from reconciler.plan.pools import picker_pods
 from reconciler.plan.starting_point import KnownHistory, StartingPoint, starting_point
@@ -37,6 +37,7 @@ from reconciler.repository.unread import Unread
 from reconciler.rollout.resources import Resources
 from reconciler.spec.policy import Policy
 from reconciler.workloads import IN_PLACE
+from reconciler.workloads.leader_worker_set import GROUP
 
 _AS_IT_RUNS = "with the same pod template nothing restarts, and with another it takes every stage"
 
@@ -53,6 +54,7 @@ class ServicePlan:
     stages: tuple[PlannedStage, ...] = ()
     patches: tuple[tuple[Change, ...], ...] = ()  # for each stage, or one set for an update
     peak_pods: int = 0
+    peak_groups: int = 0  # of a LeaderWorkerSet, whose stages count groups
     peak: Resources = field(default_factory=Resources)
     experiment_peak: Resources = field(default_factory=Resources)  # of its stages' experiments
     least_seconds: float = 0
@@ -167,7 +169,8 @@ def _service_plan(
         patches=patches.by_stage(source, after, way.stages, start.stable, attached)
         if with_patches
         else (),
-        peak_pods=max(map(sum, way.mixes)),
+        peak_pods=peak_pods(way.mixes, *sides),
+        peak_groups=max(map(sum, way.mixes)) if any(each.group for each in sides) else 0,
         peak=peak(way.mixes, *sides, new),
         experiment_peak=peak([stage.experiment for stage in way.stages], *sides, new),
         least_seconds=way.least_seconds,
@@ -278,6 +281,5 @@ def _notes(base: Repository, head: Repository) -> Iterator[str]:
 
 def _written(declared: Declared) -> object:
     spec = declared.workload.document.value["spec"]
-    return spec.get("template"), {
-        k: x.get("template") for k, x in (spec.get("roles") or {}).items()
-    }
+    roles = {k: x.get("template") for k, x in (spec.get("roles") or {}).items()}
+    return spec.get("template"), spec.get(GROUP), roles

@@ -9,7 +9,14 @@ from reconciler.plan.plan import Plan, ServicePlan
 from reconciler.plan.planned_rollout import PlannedStage
 from reconciler.spec.scalars import format_duration
 
-COLUMNS = ("stage", "traffic", "new pods", "old pods", "then waits for")
+
+def unit(service: ServicePlan) -> str:
+    """What its stages count."""
+    return "groups" if service.peak_groups else "pods"
+
+
+def columns(service: ServicePlan) -> tuple[str, ...]:
+    return ("stage", "traffic", f"new {unit(service)}", f"old {unit(service)}", "then waits for")
 
 
 def summary(plan: Plan) -> str:
@@ -31,7 +38,8 @@ def headline(service: ServicePlan) -> str:
 
 
 def cost(service: ServicePlan) -> str:
-    peak = ", ".join(filter(None, [counted(service.peak_pods, "pod"), str(service.peak)]))
+    groups = counted(service.peak_groups, "group") if service.peak_groups else ""
+    peak = ", ".join(filter(None, [groups, counted(service.peak_pods, "pod"), str(service.peak)]))
     least = f" Takes at least {format_duration(service.least_seconds)}, plus pod starts."
     size = service.assumed_replicas
     assumed = "" if size is None else f"Assumes a size of {size}; autoscaling sets the real one. "

@@ -36,7 +36,6 @@ from reconciler.templating.engine import render
 from reconciler.templating.files import built_in_templates
 from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.in_place import Update, template_revision
-from reconciler.workloads.leader_worker_set import is_group
 
 SERVICE_TEMPLATES = ("revision-service.yaml", "service.yaml", "preview-service.yaml")
 WORKLOAD_TEMPLATES = (
@@ -86,7 +85,7 @@ def freeze(service: Service) -> Revision:
     if service.kind.kind in IN_PLACE:
         made = _in_place(service, Revision(pod_template(service)), Update(service.revision, 0))
         return replace(draft, template=made["spec"]["template"])
-    if is_group(service.workload):
+    if service.group:
         made = _leader_worker_set(service, service.revision, groups.drafted(service), 0)
         return replace(revision_in(made, service.ports), pool=draft.pool)
     if service.roles:

@@ -39,6 +39,10 @@ class Revision:
         return {"": self.size} if self.size else counts_of(self.roles)
 
     @property
+    def group_size(self) -> int:
+        return LEADER_WORKER_SET.size(self.group) if self.group else 1
+
+    @property
     def pod_templates(self) -> dict[str, Manifest]:
         """By the same names as `Service.pod_templates`."""
         return pod_templates(self.template, self.group, self.roles)

@@ -50,16 +50,16 @@ class Footprint:
     requests: Requests
     limits: Requests
     placement: Manifest
+    group_size: int = 1  # of the replica that it is part of
 
     @staticmethod
-    def of(template: Manifest) -> "Footprint":
+    def of(template: Manifest, group_size: int = 1) -> "Footprint":
         spec, every = template["spec"], containers(template)
         limits = (_amounts(dig(each, "resources", "limits", default={})) for each in every)
         placement = {field: spec[field] for field in _PLACEMENT if spec.get(field)}
         ports = {port.get("hostPort") for each in every for port in each.get("ports", [])} - {None}
-        return Footprint(
-            pod_requests(spec), sum(limits, Counter()), placement | {"hostPorts": ports}
-        )
+        placement["hostPorts"] = ports
+        return Footprint(pod_requests(spec), sum(limits, Counter()), placement, group_size)
 
     @property
     def node_selector(self) -> Mapping[str, str]:

@@ -48,7 +48,9 @@ def _advice(
 
 
 def _makes_room(old: Footprint, new: Footprint, shortage: Shortage) -> bool:
-    if not shortage.in_quota and old.placement != new.placement:
+    if new.group_size > old.group_size or (
+        not shortage.in_quota and old.placement != new.placement
+    ):
         return False
     asked = new.requests if shortage.needs_ports else ()
     return all(new.amount(name) <= old.amount(name) for name in (*shortage.resources, *asked))

@@ -23,6 +23,7 @@ from reconciler.spec.start_time import start_allowance
 from reconciler.spec.warm_up import WarmUp
 from reconciler.workloads import IN_PLACE, WORKLOADS
 from reconciler.workloads.base import WorkloadKind
+from reconciler.workloads.leader_worker_set import is_group
 
 _OF_A_REVISION = ("template", "workload", "config", "ports", "proxy", "warm_up", "pool")
 
@@ -108,12 +109,18 @@ class Service(Model):
         return any(stamp.changed for stamp in self.stamps)
 
     @property
+    def group(self) -> Manifest | None:
+        """`workload`, where a replica is a group of pods."""
+        return self.workload if is_group(self.workload) else None
+
+    @property
     def pod_templates(self) -> dict[str, Manifest]:
         return pod_templates(self.template, self.workload, self.roles)
 
     @property
     def images(self) -> tuple[str, ...]:
-        return tuple(x["image"] for each in self.pod_templates.values() for x in containers(each))
+        found = [x["image"] for each in self.pod_templates.values() for x in containers(each)]
+        return tuple(dict.fromkeys(found) if self.group else found)
 
     @property
     def start_allowance(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.core.objects import Manifest, digest
 from reconciler.spec.images import image_name, without_registry
 from reconciler.spec.resolved import Service
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
 
 Fields = Mapping[str, str]  # a hash of each value, by a name that can be shown
 
@@ -20,6 +21,8 @@ def fields_of(service: Service, config: Mapping[str, Manifest]) -> Fields:
         for name, template in service.pod_templates.items()
         for field, value in _leaves(template, "")
     ]
+    if service.group:
+        found += _leaves(LEADER_WORKER_SET.with_workers(service.group, {}), "group")
     for reference, content in config.items():
         for entries in content.values():
             kind = reference.partition("/")[0]

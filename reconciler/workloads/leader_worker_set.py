@@ -155,6 +155,7 @@ _DEFAULTS = {
     "startupPolicy": "LeaderCreated",
     "groupIdentity": "Ordinal",
     "groupReplacementPolicy": "PostTermination",
+    "podTerminationPolicy": "Sequential",
     "subdomainPolicy": "Shared",
     "restartPolicy": "RecreateGroupOnPodRestart",
     "subGroupPolicyType": "LeaderWorker",

@@ -9,7 +9,7 @@ From then on it is written like one that we made. Each step can be taken again.
 from dataclasses import replace
 
 from reconciler.adoption import record
-from reconciler.adoption.workload import as_our_template, is_active
+from reconciler.adoption.workload import as_our_revision, is_active
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.services.adopted import pods_of
 from reconciler.controller.services.in_place import with_template_of
@@ -19,7 +19,7 @@ from reconciler.core.ownership import service_of
 from reconciler.draining.marks import IN_SERVICE
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import freeze, workloads
-from reconciler.render.revision import Revision, selector
+from reconciler.render.revision import selector
 from reconciler.spec.adoption import Workload
 from reconciler.spec.resolved import Service
 from reconciler.workloads import IN_PLACE
@@ -42,7 +42,7 @@ async def make_ours(cluster: Cluster, service: Service) -> bool:
         return True
     live, revision = found[0], found[1].revision
     if template_revision(live) != revision:
-        theirs = Revision(as_our_template(live, service, revision))
+        theirs = as_our_revision(live, service, revision)
         only = {revision: freeze(service) if revision == service.revision else theirs}
         layout = Layout(only, {}, {revision: 100}, revision, revision)
         update = Update(revision, live["spec"].get("replicas", 0))

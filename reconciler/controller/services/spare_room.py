@@ -31,10 +31,10 @@ async def with_room(
     is_settled = progress.report.phase == Phase.HEALTHY and progress.stable == service.revision
     if is_settled and all(x.occupied == x.placed == x.wanted for x in observed.revisions.values()):
         return observed
-    templates = {name: each.pod_templates for name, each in revisions.items()}
+    written = Revision(service.template, roles=service.roles, group=service.group)
     footprints = {
-        revision: {name: Footprint.of(template) for name, template in each.items()}
-        for revision, each in ({service.revision: service.pod_templates} | templates).items()
+        revision: {name: Footprint.of(x, each.group_size) for name, x in each.pod_templates.items()}
+        for revision, each in {service.revision: written, **revisions}.items()
     }
     others = await cluster.room_uses.besides(service.key, lacks_room=lacks_room(progress, observed))
     return replace(observed, footprints=footprints, others=others)

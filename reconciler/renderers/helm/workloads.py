@@ -14,9 +14,11 @@ from reconciler.renderers.helm.output import release_of
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
 from reconciler.spec.service import Port
-from reconciler.workloads import IN_PLACE
+from reconciler.workloads import IN_PLACE, WORKLOADS, template_of
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
 
 _DEPLOYMENT = ("apps", "Deployment")
+_OF_GROUPS = (LEADER_WORKER_SET.group, LEADER_WORKER_SET.kind)
 _SCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 _PORT_FIELDS = ("name", "port", "targetPort", "protocol", "appProtocol")
 
@@ -41,7 +43,7 @@ def companions(index: Mapping[ObjectKey, Entry], withheld: Collection[ObjectKey]
         entry.key
         for printed in releases.values()
         for workload in printed
-        if workload.key[:2] == _DEPLOYMENT and workload.key in withheld
+        if workload.key[:2] in (_DEPLOYMENT, _OF_GROUPS) and workload.key in withheld
         for entry in printed
         if _leads_to(entry, workload) or _scale_target(entry) == workload.key
     }
@@ -102,16 +104,17 @@ def _scale_target(entry: Entry) -> ObjectKey | None:
 
 def _leads_to(other_service: Entry, workload: Entry) -> bool:
     """Pods that match but have none of its named ports, such as a worker's, get no requests."""
-    if (
-        other_service.key[:3] != ("", "Service", workload.key.namespace)
-        or workload.key.group != "apps"
-    ):
+    kind = WORKLOADS.get(workload.key.kind)
+    is_service = other_service.key[:3] == ("", "Service", workload.key.namespace)
+    if not (is_service and kind and kind.group == workload.key.group):
         return False
     selector = dig(other_service.document.value, "spec", "selector")
-    template = dig(workload.document.value, "spec", "template")
+    template = template_of(workload.document.value)
+    added = kind.added_labels(workload.document.value) | kind.leader_labels
     if not (selector and isinstance(selector, dict)):
         return False
-    if any(dig(template, "metadata", "labels", name) != text for name, text in selector.items()):
+    found = {x: added.get(x) or dig(template, "metadata", "labels", x) for x in selector}
+    if found != selector:
         return False
     containers = (
         *_items(template, "spec", "containers"),

@@ -27,20 +27,23 @@ def check_groups(service: Service, entry: Entry, tailoring: PolicyOverrides) -> 
         fault(entry.document, ("spec", *at), text) for at, text in _in_document(service)
     ]
     for index, stage in enumerate(service.policy.stages):
-        if stage.experiment and is_group(service.workload):
-            reason = f"runs single pods, and those of {service.key} need their groups; remove it"
+        if stage.experiment and service.group:
+            reason = "it would run leaders without their workers; remove it"
             problems.append(tailoring.blame(("stages", index, "experiment"), reason))
     if problems:
         raise Invalid(*problems)
 
 
 def _in_document(service: Service) -> Faults:
-    if is_group(service.workload) and service.autoscaling and service.autoscaling.uses_activator:
+    if service.group and service.autoscaling and service.autoscaling.uses_activator:
         advice = "set min to 1 or more, and read the load from pods or prometheus"
         yield ("autoscaling",), f"the activator cannot wait for a whole group; {advice}"
     if service.warm_up and dig(service.workload, "spec", "startupPolicy") == "LeaderReady":
         reason = "would wait for the workers, which `startupPolicy: LeaderReady` starts after it"
         yield ("warmUp",), f"{reason}; remove one of the two"
+    if service.proxy and dig(service.group, "spec", "podTerminationPolicy") == "Parallel":
+        reason = "drains a leader as it ends, and `podTerminationPolicy: Parallel` ends its workers"
+        yield ("proxy",), f"{reason}; remove one of the two"
     namesake = LEADER_WORKER_SET.key(*service.key)
     if service.ports and service.adopt and service.adopt.key(service.namespace) == namesake:
         reason = f"{namesake} has a headless Service of this name"
