@@ -5,7 +5,9 @@ import pytest
 
 from reconciler.rollout.progress import FormerRevision
 from reconciler.spec.reader import read_documents
+from tests.support import documents as written
 from tests.support.commands import SHOP, Site, config, service
+from tests.support.leader_worker_sets import leader_worker_set
 
 USES = "envFrom: [{configMapRef: {name: settings}}]"
 PIN = "pins/default/shop/shop.yaml"
@@ -161,3 +163,15 @@ def test_no_commit_leads_back_to_what_was_adopted_with_another_template(site):
     refs = site.refs()
     assert "0a1b2c3d4e was adopted" in site.run("rollback", "shop/shop", code=2).err
     assert site.refs() == refs
+
+
+def test_a_leader_worker_set_goes_back_in_all_but_its_replicas(site):
+    def files(version, size, replicas, **spec):
+        pods = written.pod(f"leader:{version}"), written.pod(f"worker:{version}")
+        model = leader_worker_set(*pods, group={"size": size}, replicas=replicas, **spec)
+        shop = written.service(workloadRef={"kind": model["kind"], "name": "model"})
+        return {"all.yaml": written.text([shop, model])}
+
+    v1, _ = released(site, files("v1", 2, 4), files("v2", 3, 9, startupPolicy="LeaderReady"))
+    assert roll_back(site, v1) == ["all.yaml"]
+    assert site.show("main", "all.yaml") == files("v1", 2, 9)["all.yaml"]
