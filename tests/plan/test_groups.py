@@ -21,7 +21,7 @@ def test_a_plan_counts_groups_their_pods_and_what_all_those_ask_for(tmp_path):
     larger = plan(repository(size=3), "-o", "json")
     groups, pods, gpus, what = only(larger, "peakGroups", "peakPods", "peakGpus", "what")
     assert (groups, pods, gpus) == (5, 4 * 3 + 2, 4 * 17 + 9)
-    assert what == ["groups: spec.leaderWorkerTemplate.size: 2 \N{RIGHTWARDS ARROW} 3"]
+    assert what == ["groups: spec.leaderWorkerTemplate.size 2 \N{RIGHTWARDS ARROW} 3"]
 
 
 def test_a_change_of_kind_is_an_ordinary_rollout(tmp_path):
