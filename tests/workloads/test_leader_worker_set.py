@@ -17,6 +17,7 @@ from reconciler.workloads import WORKLOADS
 from tests.support import official_crds
 from tests.support.documents import (
     config_map,
+    document,
     pod,
     policy,
     problem,
@@ -25,7 +26,13 @@ from tests.support.documents import (
     routed,
     service,
 )
-from tests.support.leader_worker_sets import KIND, NAME, WORKER_INDEX, leader_worker_set
+from tests.support.leader_worker_sets import (
+    API_VERSION,
+    KIND,
+    NAME,
+    WORKER_INDEX,
+    leader_worker_set,
+)
 
 REFERENCE = {"kind": KIND, "name": "model"}
 TOPOLOGY = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
@@ -171,6 +178,14 @@ WARM_UP = {"requests": [{"path": "/"}]}
 )
 def test_what_cannot_work_is_refused_with_its_place(found, saying):
     assert saying in problem(found)
+
+
+def test_an_autoscaler_of_the_set_sizes_the_service_or_is_refused():
+    spec = {"scaleTargetRef": {"apiVersion": API_VERSION, **REFERENCE}, "maxReplicas": 9}
+    scaler = document("autoscaling/v2", "HorizontalPodAutoscaler", "model", spec=spec)
+    assert "give shop `autoscaling: {class: hpa}`" in problem([*files(), scaler])
+    (led,) = rendered([*files(autoscaling={"class": "hpa"}), scaler], "HorizontalPodAutoscaler")
+    assert led["spec"]["scaleTargetRef"]["kind"] == "ServiceRollout"
 
 
 def test_a_running_set_is_compared_with_gits_whatever_its_server_filled_in():

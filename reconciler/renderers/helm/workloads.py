@@ -97,8 +97,9 @@ def _check_scalers(declared: Declared, printed: Collection[Entry]) -> None:
 
 def _scale_target(entry: Entry) -> ObjectKey | None:
     target = dig(entry.document.value, "spec", "scaleTargetRef")
-    if entry.key[:2] in _SCALERS and dig(target, "kind", default="Deployment") == "Deployment":
-        return ObjectKey(*_DEPLOYMENT, entry.key.namespace, str(dig(target, "name")))
+    for group, kind in (_DEPLOYMENT, _OF_GROUPS) if entry.key[:2] in _SCALERS else ():
+        if dig(target, "kind", default="Deployment") == kind:
+            return ObjectKey(group, kind, entry.key.namespace, str(dig(target, "name")))
     return None
 
 

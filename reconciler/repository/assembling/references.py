@@ -8,9 +8,14 @@ from reconciler import compat
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.declarations.reference import Reference, group_in
 from reconciler.spec.schema import Location
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
 
 _UNREAD = ("Secret", "CustomResourceDefinition")
-_WORKLOADS = {"Deployment": "apps", "Rollout": "argoproj.io"}
+_WORKLOADS = {
+    "Deployment": "apps",
+    "Rollout": "argoproj.io",
+    LEADER_WORKER_SET.kind: LEADER_WORKER_SET.group,
+}
 _SCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 # As in `kubectl rollout restart deployment/shop`, or a query's `deployment="shop"`.
 _IN_TEXT = re.compile(

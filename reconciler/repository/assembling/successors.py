@@ -16,6 +16,7 @@ from reconciler.declarations.service import Declared
 from reconciler.repository.assembling.references import references
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
+from reconciler.workloads import READABLE
 
 
 @dataclass
@@ -104,7 +105,8 @@ def _led(manifest: Manifest, reference: Reference, service: str) -> Manifest:
 def _advice(reference: Reference, heir: Entry) -> str:
     format_ = compat.format_of(reference.target)
     kind = f"the {format_.name} " if format_ else ""
-    cause = f"names {kind}{reference.target}, which a service's own Deployments replace"
+    own = READABLE.get(reference.target.kind, READABLE["Deployment"]).kind
+    cause = f"names {kind}{reference.target}, which a service's own {own}s replace"
     if reference.purpose == "scale" and heir.key.group == labels.GROUP:
         return f"{cause}; give {heir.key.name} `autoscaling: {{class: hpa}}`, or remove this"
     return f"{cause}; select them by the label {labels.SERVICE}, or remove this"
