@@ -37,7 +37,10 @@ async def with_instances(
     if not (workload := workload_of(cluster, service)):
         return replace(observed, in_place=InPlace(is_stateful=kind.is_stateful, exists=False))
     patience = min(_FAILING_AFTER, service.policy.progress_deadline / 2)
-    pods = [(_instance(pod, patience, now), pod["summary"]["node"]) for pod in pods_in(live)]
+    longest = service.policy.progress_deadline + service.start_allowance
+    pods = [
+        (_instance(pod, patience, longest, now), pod["summary"]["node"]) for pod in pods_in(live)
+    ]
     awaited = progress.replacement.instances if progress.replacement else ()
     names = {*(node for _, node in pods), *awaited}
     nodes = await _nodes(cluster, names) if kind.runs_on_nodes else {}
@@ -59,10 +62,12 @@ def sized_by_nodes(service: Service, observed: Observed) -> Service:
     return service
 
 
-def _instance(pod: Manifest, patience: float, now: float) -> Instance:
+def _instance(pod: Manifest, patience: float, longest: float, now: float) -> Instance:
+    """No start takes more than `longest`, not even a warm-up, whose pod gives it no end."""
     summary, terminating = pod["summary"], is_terminating(pod)
     is_late = now - max(summary["ready_at"], summary["made_at"]) >= patience
-    is_unwell = summary["trouble"] or (is_late and not starts_in([summary], now))
+    is_starting = starts_in([summary], now) and now - summary["made_at"] < longest
+    is_unwell = summary["trouble"] or (is_late and not is_starting)
     return Instance(
         name="",
         pod=pod["metadata"]["name"],
