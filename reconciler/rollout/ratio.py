@@ -20,7 +20,7 @@ class Ratio:
 
     def pods(self, replicas: int, kept: Collection[str] = ()) -> dict[str, int]:
         """The pods of each role. Those in `kept` have at least one."""
-        return {role: max(self._pods(role, replicas), role in kept) for role in self.counts}
+        return {role: max(self._pods(role, replicas), int(role in kept)) for role in self.counts}
 
     def replicas(self, roles: Mapping[str, Pods]) -> int:
         """What workloads that were sized for another `size` amount to. No role loses by it."""
@@ -47,19 +47,23 @@ class Ratio:
         if not all(each.caught_up for each in parts):
             refused, live = False, live if live < wanted else wanted + 1
         placed = weakest("placed")
-        held = max(self._needs(k, max(x.wanted, x.live) + x.draining) for k, x in own.items())
+        running = {role: max(x.wanted, x.live) + x.draining for role, x in own.items()}
+        staying = max(wanted, live)
+        held = max(staying, *(self._needs(role, count) for role, count in running.items()))
+        # A replica can be taken back only if every role still has its pods for it.
+        draining = max(0, self._supported(running, held) - staying)
         troubles = sorted((not x.refused, x.trouble, role) for role, x in own.items() if x.trouble)
         return Pods(
             wanted=wanted,
             live=live,
             ready=weakest("ready"),
             listed=weakest("listed"),
-            terminating=leaving("terminating"),
+            terminating=leaving("terminating") + held - staying - draining,
             stuck=leaving("stuck"),
             refused=refused,
             unschedulable=any(each.unschedulable for each in parts),
             trouble=next((f"{x} (role {role})" if role else x for _, x, role in troubles), ""),
-            draining=max(0, held - max(wanted, live)),
+            draining=draining,
             newest=max(each.newest for each in parts),
             starts=tuple(start for each in parts for start in each.starts),
             roles=own,

@@ -3,7 +3,9 @@
 import json
 import threading
 from collections import Counter
+from contextlib import suppress
 
+from reconciler.core.errors import Unreachable
 from reconciler.core.ownership import revision_of, role_of
 from tests.examples.test_releases import Files
 from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, policy
@@ -20,10 +22,11 @@ RESOLVER = """    import json, socket
 def keep_names(project, path):
     def follow():
         known = {}
-        for event in project.api.watch(project.path("services") + "?timeoutSeconds=600"):
-            known[event["object"]["metadata"]["name"]] = event["object"]["spec"]["clusterIP"]
-            (draft := path.with_suffix(".new")).write_text(json.dumps(known))
-            draft.replace(path)
+        with suppress(Unreachable):  # once the sandbox has ended
+            for event in project.api.watch(project.path("services") + "?timeoutSeconds=600"):
+                known[event["object"]["metadata"]["name"]] = event["object"]["spec"]["clusterIP"]
+                (draft := path.with_suffix(".new")).write_text(json.dumps(known))
+                draft.replace(path)
 
     threading.Thread(target=follow, daemon=True).start()
 

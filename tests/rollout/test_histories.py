@@ -146,6 +146,20 @@ def finish(world):
         world.run()
 
 
+def let_a_good_revision_through(world):
+    """Once the cluster is well again, one always gets through."""
+    if world.progress.report.phase not in ("Healthy", "RolledBack") or world.room < 1000:
+        assert world.broken or world.room < 1000
+        world.room = float("inf")
+        policy = world.intent.service.policy
+        if world.progress.stable in world.broken:  # and so is any copy of it
+            stages = tuple(each.model_copy(update={"baseline": False}) for each in policy.stages)
+            policy = policy.model_copy(update={"stages": stages})
+        world.push(revision="f" * 10, policy=policy)
+        finish(world)
+        assert world.progress.report.phase == "Healthy"
+
+
 def live_through(seed, make_world=World, choose_size=random_size):
     random = Random(seed)
     size = choose_size(random)
@@ -159,18 +173,7 @@ def live_through(seed, make_world=World, choose_size=random_size):
         event(world, random)
     world.tell(orders={"git": Order(action="resume")})
     finish(world)
-
-    # Once the cluster is well again, a good revision always gets through.
-    if world.progress.report.phase not in ("Healthy", "RolledBack") or world.room < 1000:
-        assert world.broken or world.room < 1000
-        world.room = float("inf")
-        policy = world.intent.service.policy
-        if world.progress.stable in world.broken:  # and so is any copy of it
-            stages = tuple(each.model_copy(update={"baseline": False}) for each in policy.stages)
-            policy = policy.model_copy(update={"stages": stages})
-        world.push(revision="f" * 10, policy=policy)
-        finish(world)
-        assert world.progress.report.phase == "Healthy"
+    let_a_good_revision_through(world)
 
     size, stable = world.intent.service.replicas, world.progress.stable
     assert world.progress.weights == {stable: 100}
