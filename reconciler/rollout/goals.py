@@ -38,9 +38,12 @@ def at_level(
     # Pods pass between the stable revision and its baseline before the canary takes the room.
     taker = progress.baseline if level.baseline else stable
     has_baseline = level.baseline or observed[progress.baseline].wanted
-    if has_baseline and observed[taker].wanted < shares[taker].pods:
+    # As after a new size. It must hand its traffic to the stable pods before it can shrink.
+    is_oversized = level.baseline and observed[taker].wanted > level.new
+    if is_oversized or (has_baseline and observed[taker].wanted < shares[taker].pods):
         shares = {taker: shares[taker]} | shares
-        if _fills_the_budget(observed[new].wanted, level.traffic, budget):
+        canaries = level.new if is_oversized else observed[new].wanted
+        if _fills_the_budget(canaries, level.traffic, budget):
             copies = level.new if level.baseline else 0
             shares = {progress.baseline: Share(copies), stable: Share(budget.size - copies, 100)}
             return Goal(shares, urgent=True)

@@ -104,3 +104,12 @@ def test_every_ladder_can_be_climbed_and_the_canary_never_outruns_its_stage():
         for moment in simulate(rollout, settled(V1), size):
             reviewed = max(level.traffic for level in levels[: moment.progress.stage + 1])
             assert moment.progress.traffic <= reviewed, (size, rollout.policy)
+
+
+def test_a_baseline_that_grew_with_the_service_gives_its_room_to_the_canary():
+    world = World(Random(0), service(V1, 3, surge=1, stages=[compared(15)]))
+    world.push(revision=V2)
+    world.run(until=lambda: world.progress.baseline in world.progress.weights)
+    world.push(replicas=6)
+    world.run()
+    assert (world.progress.report.gate, world.progress.traffic) == ("approval", 15)
