@@ -9,6 +9,7 @@ SERVICE = f"{GROUP}/service"
 REVISION = f"{GROUP}/revision"
 ROLE = f"{GROUP}/role"
 SERVES = f"{GROUP}/serves"  # on the pods of the roles that the service's own Services lead to
+POOLED = f"{GROUP}/pooled"  # and on those of the roles that its InferencePool holds
 COMPARISON = f"{GROUP}/pair"  # a canary's revision, on its pods and on those of its baseline
 SERVING = f"{GROUP}/serving"  # on a pod: "false" while it drains, "waiting" for its group
 ANALYSIS = f"{GROUP}/analysis"

@@ -3,6 +3,7 @@
 from reconciler.core.objects import Manifest
 from reconciler.plan import patches
 from reconciler.plan.plan import Plan, ServicePlan
+from reconciler.plan.roles import RolePlan
 
 
 def as_json(plan: Plan) -> Manifest:
@@ -16,6 +17,16 @@ def as_json(plan: Plan) -> Manifest:
         "policies": {name: list(map(str, keys)) for name, keys in plan.policies.items()},
         "notes": plan.notes,
         "problems": list(map(str, plan.problems)),
+    }
+
+
+def _role(role: RolePlan) -> Manifest:
+    return {
+        "peakPods": role.peak_pods,
+        "peakCpu": role.peak.cpu,
+        "peakMemoryBytes": round(role.peak.memory),
+        "peakGpus": role.peak.gpus,
+        "stages": [{"newPods": x.new, "oldPods": x.stable + x.baseline} for x in role.stages],
     }
 
 
@@ -36,6 +47,7 @@ def _service(service: ServicePlan) -> Manifest:
         "peakCpu": service.peak.cpu,
         "peakMemoryBytes": round(service.peak.memory),
         "peakGpus": service.peak.gpus,
+        "roles": {role.name: _role(role) for role in service.roles},
         "experimentCpu": service.experiment_peak.cpu,
         "experimentMemoryBytes": round(service.experiment_peak.memory),
         "experimentGpus": service.experiment_peak.gpus,

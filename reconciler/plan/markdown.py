@@ -94,6 +94,7 @@ def _chart(service: ServicePlan) -> str:
     """All pods are drawn first and the new ones over them, which reads as stacked bars."""
     stages = _spread(service.stages, _MOST_BARS)
     numbers = _spread(range(1, len(service.stages) + 1), _MOST_BARS)
+    pods = [wording.pods_by_role(service, number - 1).values() for number in numbers]
     labels = (f'"{n}: {stage.traffic}%"' for n, stage in zip(numbers, stages, strict=True))
     colours = '{"xyChart": {"plotColorPalette": "#9aa4af, #2f81f7, #e5534b"}}'
     unit, peak = wording.unit(service), service.peak_groups or service.peak_pods
@@ -103,8 +104,8 @@ xychart-beta
 title "New {unit} (blue), old {unit} (grey), peak (red)"
 x-axis "stage: traffic" [{", ".join(labels)}]
 y-axis "{unit}" 0 --> {max(peak + 1, _SHORTEST_AXIS)}
-bar {[stage.new + stage.old for stage in stages]}
-bar {[stage.new for stage in stages]}
+bar {[sum(map(sum, each)) for each in pods]}
+bar {[sum(mix.new for mix in each) for each in pods]}
 line {[peak for _ in stages]}
 ```"""
 

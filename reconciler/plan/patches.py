@@ -19,6 +19,7 @@ from reconciler.render.attached import with_copies
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import all_objects, settled_layout
 from reconciler.render.revision import config_copies
+from reconciler.render.roles import beside, with_templates
 from reconciler.repository.settled import converged
 
 _OUR_RECORD = f"/metadata/annotations/{labels.APPLIED.replace('/', '~1')}"
@@ -40,10 +41,14 @@ def by_stage(
     old = source.service
     start, old_config = settled_layout(old), config_copies(old, source.config_content)
     if running := start.revisions.get(new.revision):  # whose pod template is never edited
+        roles = end.revisions[new.revision].roles
+        templates = {name: running.roles[name].template for name in roles}
+        running = with_templates(running, roles, templates) if roles else running
         end = replace(end, revisions={new.revision: replace(running, ports=new.ports)})
 
     def layout_at(stage: PlannedStage) -> Layout:
-        revisions = {**start.revisions, **end.revisions}
+        older = beside(start.revisions[old.revision], new, old.replicas)
+        revisions = {old.revision: older, **end.revisions}
         weights = {old.revision: 100 - stage.traffic, new.revision: stage.traffic}
         replicas = {old.revision: stage.old - stage.baseline, new.revision: stage.new}
         if stage.baseline:

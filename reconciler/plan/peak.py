@@ -34,12 +34,31 @@ def replica_pods(
     return {"": replicas}
 
 
-def peak_pods(mixes: Collection[Mix], stable: Revision, new: Revision) -> int:
-    return max((x.stable + x.baseline) * stable.group_size + x.new * new.group_size for x in mixes)
+def peak_pods(mixes: Collection[Mix], stable: Revision, new: Revision, service: Service) -> int:
+    return max(sum(map(sum, pods_at(mix, stable, new, service).values())) for mix in mixes)
 
 
-def peak(mixes: Collection[Mix], stable: Revision, new: Revision, service: Service) -> Resources:
-    """The most of each resource, over the moments of a rollout. They may peak apart."""
+def pods_at(mix: Mix, stable: Revision, new: Revision, service: Service) -> dict[str, Mix]:
+    """By the name of their template."""
+    sides = [
+        replica_pods(revision, mix[side], service.replicas, is_stable=not side)
+        for side, revision in enumerate((stable, new, stable))
+    ]
+    names = {*stable.pod_templates, *new.pod_templates}
+    return {name: Mix(*(side.get(name, 0) for side in sides)) for name in names}
+
+
+def peak(
+    mixes: Collection[Mix],
+    stable: Revision,
+    new: Revision,
+    service: Service,
+    only: str | None = None,
+) -> Resources:
+    """The most of each resource, over the moments of a rollout. They may peak apart.
+
+    With `only`, of the pods of that template.
+    """
     olds, news = ({k: x["spec"] for k, x in each.pod_templates.items()} for each in (stable, new))
     mode = service.policy.baseline_mode
     copies = {name: baseline_pod(old, news.get(name, old), mode) for name, old in olds.items()}
@@ -49,7 +68,7 @@ def peak(mixes: Collection[Mix], stable: Revision, new: Revision, service: Servi
         total: Requests = Counter()
         for side, revision in enumerate((stable, new, stable)):
             pods = replica_pods(revision, mix[side], service.replicas, is_stable=not side)
-            for name, count in pods.items():
+            for name, count in (each for each in pods.items() if only in (None, each[0])):
                 total.update({k: amount * count for k, amount in asked[side][name].items()})
         return Resources.of(total)
 

@@ -25,11 +25,13 @@ from reconciler.plan.in_place import impossible_changes, workload_changes
 from reconciler.plan.peak import outgrown_room, peak, peak_pods, planned_revision
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
 from reconciler.plan.pools import picker_pods
+from reconciler.plan.roles import RolePlan, role_plans
 from reconciler.plan.starting_point import KnownHistory, StartingPoint, starting_point
 from reconciler.plan.successors import succession_notes
 from reconciler.plan.values import changed_in_object
 from reconciler.plan.warnings import blind_judges, risks_of_rolling, weakened_gates
 from reconciler.render.attached import attached_to, by_target
+from reconciler.render.roles import beside, keeps_its_sizes
 from reconciler.repository.claimants import Claimants
 from reconciler.repository.pruning import Fate, Verb
 from reconciler.repository.repository import Repository
@@ -53,6 +55,7 @@ class ServicePlan:
     waits: tuple[str, ...] = ()  # gates that belong to no one stage
     stages: tuple[PlannedStage, ...] = ()
     patches: tuple[tuple[Change, ...], ...] = ()  # for each stage, or one set for an update
+    roles: tuple[RolePlan, ...] = ()
     peak_pods: int = 0
     peak_groups: int = 0  # of a LeaderWorkerSet, whose stages count groups
     peak: Resources = field(default_factory=Resources)
@@ -146,7 +149,9 @@ def _service_plan(
     old = (start.declared or after).service
     serving = old if kind == "resize" else (start.stable or after).service
     resting = old.split_percent if start.declared and old.revision == new.revision else None
-    way = planned_rollout(kind, new.policy, old.replicas, new.replicas, resting, new.split_percent)
+    sides = beside(planned_revision(serving), new, serving.replicas), planned_revision(new)
+    size_before = new.replicas if keeps_its_sizes(sides[0], new) else old.replicas
+    way = planned_rollout(kind, new.policy, size_before, new.replicas, resting, new.split_percent)
     risks = risks_of_rolling(serving, new) if kind in ("staged", "return") and old.replicas else ()
     goes_on = old.revision == new.revision and (kind != "staged" or resting is not None)
     source = start.declared if goes_on or old.split_percent is not None else start.stable
@@ -155,7 +160,6 @@ def _service_plan(
         old if start.declared or not overrides(after) else new.but(policy=after.shared_policy)
     )
     blind = blind_judges(new) if kind == "staged" else ()
-    sides = planned_revision(serving), planned_revision(new)
     risks = (*risks, *(outgrown_room(*sides, new) if kind in ("staged", "return") else ()))
     return ServicePlan(
         key=new.key,
@@ -169,7 +173,8 @@ def _service_plan(
         patches=patches.by_stage(source, after, way.stages, start.stable, attached)
         if with_patches
         else (),
-        peak_pods=peak_pods(way.mixes, *sides),
+        roles=tuple(role_plans(way, *sides, new)),
+        peak_pods=peak_pods(way.mixes, *sides, new),
         peak_groups=max(map(sum, way.mixes)) if any(each.group for each in sides) else 0,
         peak=peak(way.mixes, *sides, new),
         experiment_peak=peak([stage.experiment for stage in way.stages], *sides, new),

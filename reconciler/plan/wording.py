@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from reconciler.core.text import counted, one_line
 from reconciler.kube.change import Change
 from reconciler.plan.plan import Plan, ServicePlan
-from reconciler.plan.planned_rollout import PlannedStage
+from reconciler.plan.planned_rollout import Mix
 from reconciler.spec.scalars import format_duration
+
+_NO_ROLE = "without a role"
 
 
 def unit(service: ServicePlan) -> str:
@@ -48,25 +50,42 @@ def cost(service: ServicePlan) -> str:
     pods = max((stage.experiment_pods for stage in service.stages), default=0)
     extra = ", ".join(filter(None, [counted(pods, "pod"), str(service.experiment_peak)]))
     apart = f" An experiment adds up to {extra}, outside the budget." if pods else ""
+    roles = "; ".join(
+        ", ".join(filter(None, [f"{x.peak_pods} {x.name or _NO_ROLE}", str(x.peak)]))
+        for x in service.roles
+    )
+    peak += f" (by role: {roles})" if roles else ""
     return f"{assumed}Peaks at {peak}.{apart}{least if service.least_seconds else ''}"
 
 
 def rows(service: ServicePlan) -> list[tuple[str, ...]]:
-    return [(str(number), *_cells(stage)) for number, stage in enumerate(service.stages, 1)]
+    return [(str(index + 1), *_cells(service, index)) for index in range(len(service.stages))]
 
 
-def _cells(stage: PlannedStage) -> tuple[str, ...]:
+def pods_by_role(service: ServicePlan, index: int) -> dict[str, Mix]:
+    """At one of its stages."""
+    stage = service.stages[index]
+    whole = Mix(stage.old - stage.baseline, stage.new, stage.baseline)
+    return {role.name: role.stages[index] for role in service.roles} or {"": whole}
+
+
+def _cells(service: ServicePlan, index: int) -> tuple[str, ...]:
+    stage, pods = service.stages[index], pods_by_role(service, index)
+    stable, new, copies = (
+        ", ".join(f"{mix[side]} {name}".rstrip() for name, mix in pods.items() if mix[side]) or "0"
+        for side in range(len(Mix()))
+    )
     header = " + a header" if stage.header else ""
     mirror = f" + {stage.mirror}% mirrored" if stage.mirror else ""
-    baseline = f" + {stage.baseline} baseline" if stage.baseline else ""
+    baseline = f" + {copies} baseline" if stage.baseline else ""
     apart = f" ({counted(stage.experiment_pods, 'pod')} apart)" if stage.experiment_pods else ""
     tried = f" + {stage.experiment_traffic}% in the experiment" if stage.experiment_traffic else ""
     nodes = ",".join(f"{name}={value}" for name, value in stage.nodes)
     nodes = nodes and f"nodes with {nodes}"
     return (
         f"{nodes or f'{stage.traffic}%'}{header}{mirror}{tried}",
-        str(stage.new),
-        f"{stage.old - stage.baseline}{baseline}",
+        new,
+        f"{stable}{baseline}",
         ", ".join(gate + apart * gate.endswith("the experiment") for gate in stage.gates),
     )
 

@@ -74,12 +74,9 @@ def freeze(service: Service) -> Revision:
     def final(role: str) -> Manifest:
         pod = pod_template(service, role)
         if role:
-            pod = roles.wired(pod, service.revision, role, service.roles)
-        draft = Revision(pod, service.ports)
-        template: Manifest = _deployment(service, service.revision, draft, 0, role)["spec"][
-            "template"
-        ]
-        return template
+            pod = roles.pooled(roles.wired(pod, service.revision, role, service.roles), service)
+        deployment = _deployment(service, service.revision, Revision(pod, service.ports), 0, role)
+        return dict(deployment["spec"]["template"])
 
     draft = Revision({}, service.ports, pool=frozen_pool(service))
     if service.kind.kind in IN_PLACE:
@@ -214,7 +211,9 @@ def _pools(service: Service, layout: Layout, traffic: list[Manifest]) -> Iterato
     for name in (name for name, revision in layout.revisions.items() if revision.pool):
         key = ObjectKey("", "Service", service.namespace, revision_name(service.name, name))
         for own in (each for each in traffic if ObjectKey.of(each) == key):
-            names = template_names(service, layout, name, own["spec"]["selector"])
+            names = template_names(
+                service, layout, name, roles.pool_selector(own["spec"]["selector"])
+            )
             for manifest in _render(service, POOL_TEMPLATE, "", **names):
                 manifest["metadata"]["labels"] |= names["picker"]["selector"]
                 yield manifest

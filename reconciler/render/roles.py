@@ -12,11 +12,12 @@ from reconciler.api.v1beta1.workload_share import WorkloadShare
 from reconciler.core import labels
 from reconciler.core.names import part_name, revision_name
 from reconciler.core.objects import Manifest, marked
+from reconciler.core.ownership import takes_requests
 from reconciler.render.layout import Layout
 from reconciler.render.revision import Revision
 from reconciler.rollout.ratio import Ratio
 from reconciler.spec.resolved import Service, containers
-from reconciler.spec.roles import Roles, main_template
+from reconciler.spec.roles import Roles, counts_of, main_template, resized
 
 _PREFIX = "RECONCILER"
 
@@ -48,6 +49,20 @@ def parts(service: Service, layout: Layout) -> Iterator[Part]:
             yield Part(name, role, own, pods[role], share.annotation)
 
 
+def beside(older: Revision, service: Service, size: int) -> Revision:
+    """With the sizes that it has beside the revision that Git asks for. It keeps its own, which is
+    `size` if it has no roles, where today's are not for the same roles in the same ratio."""
+    if older.roles:
+        return replace(older, roles=resized(older.roles, service.roles))
+    kept = (older.size or max(1, size)) if service.roles else 0
+    return older if kept == older.size else replace(older, size=kept)
+
+
+def keeps_its_sizes(older: Revision, service: Service) -> bool:
+    """Of what `beside` returns. A new size of the service then changes none of its pods."""
+    return older.counts != counts_of(service.roles)
+
+
 def by_role(revision: Revision) -> dict[str, Revision]:
     return {
         name: Revision(role.template, (revision.ports if role.serves else ()) + (role.ports or ()))
@@ -73,6 +88,20 @@ def wired(template: Manifest, revision: str, role: str, roles: Roles) -> Manifes
     marks = {labels.REVISION: revision, labels.ROLE: role}
     serves = {labels.SERVES: "true" if roles[role].serves else None}
     return marked(template, marks | serves, {}) | {"spec": spec}
+
+
+def pooled(template: Manifest, service: Service) -> Manifest:
+    """A picker that pairs prefill with decode pods needs both in its pool, though only one role
+    may take the requests. So a pool holds every role that declares one of its ports."""
+    if not service.pool:
+        return template
+    declared = {x["containerPort"] for each in containers(template) for x in each.get("ports", [])}
+    is_held = takes_requests(template) or not declared.isdisjoint(service.pool.target_ports)
+    return marked(template, {labels.POOLED: "true" if is_held else None}, {})
+
+
+def pool_selector(of_service: Mapping[str, str]) -> dict[str, str]:
+    return {labels.POOLED if k == labels.SERVES else k: x for k, x in of_service.items()}
 
 
 def with_templates(revision: Revision, roles: Roles, templates: Mapping[str, Manifest]) -> Revision:

@@ -123,6 +123,8 @@ class Status(Record):
     replicas: int = 0
     new_replicas: int = 0
     old_replicas: int = 0
+    new_pods: Annotated[Mapping[str, int], _RARE] = {}  # by role
+    old_pods: Annotated[Mapping[str, int], _RARE] = {}
     peak_cpu: Annotated[float, _RARE] = 0  # these three are of the rollout to `revision`
     peak_memory_bytes: Annotated[int, _RARE] = 0
     peak_gpus: Annotated[float, _RARE] = 0

@@ -74,11 +74,24 @@ def test_the_originals_are_not_applied(shop):
         assert {each["metadata"]["name"] for each in rendered(files(), kind)} == names
 
 
-def test_a_pool_has_only_the_roles_that_serve():
-    roles = {"prefill": {"template": pod(), "serves": False}, "decode": {"template": pod()}}
-    roles["decode"]["serves"] = True
-    (copy,) = rendered(files(template=None, roles=roles), "InferencePool")
-    assert copy["spec"]["selector"]["matchLabels"][labels.SERVES] == "true"
+def test_a_pool_has_the_roles_that_declare_its_port_and_its_service_those_that_serve():
+    listening = pod(ports=[{"containerPort": 8080}])
+    roles = {
+        "decode": {"template": listening},
+        "prefill": {"template": listening, "serves": False},
+        "worker": {"template": pod()},
+    }
+    shop = resolved(files(template=None, roles=roles))
+    objects, name = made(shop, settled_layout(shop)), f"shop-{shop.revision}"
+
+    def selected(selector):
+        pods = {role: objects["Deployment", f"{name}-{role}"]["spec"]["template"] for role in roles}
+        return [k for k, x in pods.items() if selector.items() <= x["metadata"]["labels"].items()]
+
+    pooled = objects["InferencePool", name]["spec"]["selector"]["matchLabels"]
+    assert selected(pooled) == ["decode", "prefill"]
+    assert pooled[labels.REVISION] == shop.revision
+    assert selected(objects["Service", name]["spec"]["selector"]) == ["decode"]
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ class Status(Stored):
     replicas: int = 0
     new_replicas: int = 0
     old_replicas: int = 0
+    new_pods: dict[str, int] = added({})
+    old_pods: dict[str, int] = added({})
     peak_cpu: float = added(0)
     peak_memory_bytes: int = added(0)
     peak_gpus: float = added(0)

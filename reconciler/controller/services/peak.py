@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from reconciler.plan.peak import peak, planned_revision
 from reconciler.plan.planned_rollout import Kind, planned_rollout
 from reconciler.render.revision import Revision
+from reconciler.render.roles import keeps_its_sizes
 from reconciler.rollout.progress import Progress
 from reconciler.rollout.resources import Resources, pod_requests
 from reconciler.spec.resolved import Service
@@ -40,6 +41,7 @@ def _planned(
     if not any(pod_requests(each["spec"]) for each in templates):
         return Resources()
     kind: Kind = "first" if not progress.stable else "return" if progress.trusted else "staged"
+    size_before = service.replicas if keeps_its_sizes(stable, service) else size_before
     way = planned_rollout(
         kind, service.policy, size_before, service.replicas, split=service.split_percent
     )

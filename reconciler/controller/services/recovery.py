@@ -1,6 +1,6 @@
 """Makes the stable revision again from Git, when the cluster has lost what it was made of."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.services.layout import candidates, running_revisions
@@ -13,6 +13,7 @@ from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.declarations.service import Declared
 from reconciler.render.manifests import freeze
 from reconciler.render.revision import Revision, config_copies
+from reconciler.render.roles import beside
 from reconciler.repository.claimants import Claimants, claims_in
 from reconciler.rollout.progress import Progress
 from reconciler.spec.resolved import Service
@@ -116,5 +117,4 @@ class Recovery:
         service = declared.service.with_pods_of(then.service)
         service = service.but(revision=revision, stamps=then.service.stamps)
         memory.copies[revision] = config_copies(service, then.config_content)
-        keeps_its_size = declared.service.roles and not service.roles
-        return replace(freeze(service), size=service.replicas if keeps_its_size else 0)
+        return beside(freeze(service), declared.service, service.replicas)

@@ -8,17 +8,17 @@ from reconciler.core.objects import Manifest
 from reconciler.core.ownership import revision_of
 from reconciler.render.manifests import freeze
 from reconciler.render.revision import Revision
+from reconciler.render.roles import beside
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.ratio import Ratio
 from reconciler.spec.resolved import Service
-from reconciler.spec.roles import resized
 from reconciler.workloads import is_workload
 
 
 def at_todays_sizes(
     service: Service, revisions: Mapping[str, Revision], observed: Observed
 ) -> dict[str, Revision]:
-    """An older revision keeps its own counts where today's are not for the same roles and ratio."""
+    without_roles = sum(pods.wanted for pods in observed.revisions.values() if not pods.roles)
     found = {}
     for name, revision in revisions.items():
         if name == service.revision and service.roles:
@@ -28,15 +28,9 @@ def at_todays_sizes(
                 role: x.model_copy(update={"template": known[role].template})
                 for role, x in service.roles.items()
             }
-            revision = replace(revision, roles=roles)
-        elif revision.roles:
-            revision = replace(revision, roles=resized(revision.roles, service.roles))
-        elif not service.roles:
-            revision = replace(revision, size=0) if revision.size else revision
-        elif not revision.size:  # Git has just gone from `template` to `roles`
-            plain = sum(pods.wanted for pods in observed.revisions.values() if not pods.roles)
-            revision = replace(revision, size=max(1, plain))
-        found[name] = revision
+            found[name] = replace(revision, roles=roles)
+        else:
+            found[name] = beside(revision, service, without_roles)
     return found
 
 

@@ -1,5 +1,6 @@
 """Builds a service's statuses, and the journal of those that are not pushed yet."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from reconciler.controller.events import EventBus, StatusEvent
@@ -9,6 +10,7 @@ from reconciler.controller.source.git_state import GitState
 from reconciler.controller.writeback.status_writer import StatusWriter
 from reconciler.core.objects import ServiceKey
 from reconciler.core.text import one_line
+from reconciler.render import roles
 from reconciler.render.layout import Layout
 from reconciler.rollout.gates import timestamp
 from reconciler.rollout.progress import Phase, Progress
@@ -52,6 +54,9 @@ def describe(
     notes = (restart and f"a restart, as {restart}", *notes)
     message += "".join(f"; {note}" for note in notes if note and note not in message)
     new = layout.replicas.get(progress.revision, 0)
+    by_role: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
+    for part in (each for each in roles.parts(service, layout) if each.role and each.wanted):
+        by_role[part.revision == progress.revision][part.role] += part.wanted
     return Status(
         phase=Phase.INVALID if problem else report.phase,
         commit=progress.commit,
@@ -66,6 +71,8 @@ def describe(
         replicas=service.replicas,
         new_replicas=new,
         old_replicas=sum(layout.replicas.values()) - new,
+        new_pods=by_role[True],
+        old_pods=by_role[False],
         images=service.images,
         stable_commit=progress.stable_commit,
         stable_since=progress.stable_since,
