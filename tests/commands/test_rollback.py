@@ -8,6 +8,7 @@ from reconciler.spec.reader import read_documents
 from tests.support import documents as written
 from tests.support.commands import SHOP, Site, config, service
 from tests.support.leader_worker_sets import leader_worker_set
+from tests.support.roles import PORTS, with_roles
 
 USES = "envFrom: [{configMapRef: {name: settings}}]"
 PIN = "pins/default/shop/shop.yaml"
@@ -175,3 +176,18 @@ def test_a_leader_worker_set_goes_back_in_all_but_its_replicas(site):
     v1, _ = released(site, files("v1", 2, 4), files("v2", 3, 9, startupPolicy="LeaderReady"))
     assert roll_back(site, v1) == ["all.yaml"]
     assert site.show("main", "all.yaml") == files("v1", 2, 9)["all.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "restored"),
+    [
+        (with_roles("v1", 2, 4), with_roles("v2", 3, 6), with_roles("v1", 3, 6)),
+        (with_roles("v1", 2, 4), with_roles("v2", 2, 2), with_roles("v1", 2, 4)),
+        (plain := written.service(replicas=6, ports=PORTS), with_roles("v2"), plain),
+        (with_roles("v1"), plain, with_roles("v1")),
+    ],
+)
+def test_roles_keep_todays_counts_only_in_their_own_ratio(site, old, new, restored):
+    v1, _ = released(site, *({"shop.yaml": written.text(each)} for each in (old, new)))
+    assert roll_back(site, v1) == ["shop.yaml"]
+    assert site.read().services[SHOP].service == written.resolved([restored])
