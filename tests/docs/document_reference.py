@@ -53,8 +53,14 @@ def _model(field):
     """The name of the mapping that a field holds, alone or in a list."""
     if "$ref" in field:
         return field["$ref"].rpartition("/")[2]
+    if _is_by_name(field):
+        return _model(field["additionalProperties"])
     inner = [field["items"]] if "items" in field else field.get("allOf", field.get("anyOf", []))
     return next(filter(None, map(_model, inner)), None)
+
+
+def _is_by_name(field):
+    return isinstance(values := field.get("additionalProperties"), dict) and bool(_model(values))
 
 
 def _place_children(model, models, places):
@@ -62,7 +68,8 @@ def _place_children(model, models, places):
     for name, field in models[model]["properties"].items():
         child = _model(field)
         if child not in (None, POD_TEMPLATE, *places):
-            places[child] = page, f"{path}.{name}{'[]' if 'items' in field else ''}"
+            each = "[]" if "items" in field else ".NAME" if _is_by_name(field) else ""
+            places[child] = page, f"{path}.{name}{each}"
             _place_children(child, models, places)
 
 
@@ -78,6 +85,8 @@ def _fields(model, page, places):
 def _type(field, page, places):
     if "items" in field:
         return f"list of {_type(field['items'], page, places)}"
+    if _is_by_name(field):
+        return f"map of {_type(field['additionalProperties'], page, places)}"
     if choices := field.get("anyOf", field.get("allOf")):
         return " or ".join(_type(each, page, places) for each in choices)
     if model := _model(field):
