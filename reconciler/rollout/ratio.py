@@ -56,8 +56,8 @@ class Ratio:
         return Pods(
             wanted=wanted,
             live=live,
-            ready=weakest("ready"),
-            listed=weakest("listed"),
+            ready=weakest("serving"),
+            listed=weakest("routable"),
             terminating=leaving("terminating") + held - staying - draining,
             stuck=leaving("stuck"),
             refused=refused,

@@ -135,6 +135,14 @@ class Role(Model):
     ports: Annotated[tuple[Port, ...], Field(max_length=100)] | None = None
     serves: bool | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_own_template(cls, written: object) -> object:
+        if isinstance(written, dict) and "workloadRef" in written:
+            advice = "a role runs as a Deployment of ours; write its pod template as `template`"
+            raise FieldError(advice, "workloadRef")
+        return written
+
     @model_validator(mode="after")
     def _ports_are_distinct(self) -> Self:
         check_ports(self.ports or ())

@@ -5,6 +5,7 @@ from pydantic import Field, ValidationError
 from reconciler.api.codec import Stored
 from reconciler.core import labels
 from reconciler.core.objects import Manifest, dig
+from reconciler.core.ownership import role_of
 
 
 class WorkloadShare(Stored):
@@ -21,9 +22,9 @@ class WorkloadShare(Stored):
 
 
 def share_of(workloads: list[Manifest]) -> WorkloadShare | None:
-    """A revision's workloads are written in the order of their names, so the first has the last
+    """A revision's workloads are written in the order of their roles, so the first has the last
     word where a kill or a refusal has left them apart."""
-    for each in sorted(workloads, key=lambda each: each["metadata"]["name"]):
+    for each in sorted(workloads, key=role_of):
         if text := dig(each, "metadata", "annotations", labels.SHARE):
             try:
                 return WorkloadShare.model_validate_json(text, extra="ignore")

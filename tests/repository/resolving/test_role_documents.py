@@ -62,6 +62,11 @@ TRIAL = {"duration": "9s", "templates": [{"name": "new", "specRef": "canary"}]}
         (with_roles(spec={"autoscaling": {"max": 3}}), "spec.autoscaling", "kept in the ratio"),
         (with_roles(spec={"proxy": True}), "spec.proxy", "between one role and another"),
         (with_roles(spec={"adopt": True}), "spec.adopt", "only one workload"),
+        (
+            of({"web": {"workloadRef": {"name": "web"}}}),
+            "web.workloadRef",
+            "write its pod template",
+        ),
         (of({"Web": listening()}), "roles.Web", "lower-case"),
         (of({"web": {"template": pod(imagePulPolicy="x")}}), "roles.web.template", "did you mean"),
         (of({"web": listening(8080, serves=False)}, ports=PORTS), "spec.roles", "no role serves"),
