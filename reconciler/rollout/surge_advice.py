@@ -20,7 +20,8 @@ _LONGEST_QUOTE = 400
 
 def advised_trouble(revision: str, observed: Observed, policy: Policy, budget: Budget) -> str:
     """The trouble of a revision's pods in the cluster's words, and then our advice."""
-    trouble = observed[revision].trouble
+    if not (trouble := observed[revision].trouble):
+        return ""
     quote, shortage = one_line(trouble, _LONGEST_QUOTE), shortage_in(trouble)
     advice = shortage and _advice(shortage, revision, observed, policy, budget)
     return f"{quote.rstrip('.')}; {advice}" if advice else quote

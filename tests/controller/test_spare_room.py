@@ -48,11 +48,11 @@ def test_a_quota_is_shared_across_shards_and_restarts(project):
         return project.push(**{key.name: service})
 
     def has_been_retried():
-        every = project.api.list(project.path("deployments"))
+        every = project.api.list(project.path("replicasets"))
         return any("reconciler.dev/retried" in x["metadata"]["annotations"] for x in every)
 
     quota = project.object("ResourceQuota", "full", spec={"hard": {"pods": 3}})
-    project.push(quota=quota, policies=[PREVIEW, policy(progressDeadline="20s")])
+    project.push(quota=quota, policies=[PREVIEW, policy(progressDeadline="12s")])
     release("v1", holder, "preview")
     release("v1", waiter, "quick")
     project.start("--shard", "1/2")
@@ -68,7 +68,7 @@ def test_a_quota_is_shared_across_shards_and_restarts(project):
 
     project.stop(second)
     project.start("--shard", "2/2")
-    # By then the deadline is over, and the ReplicaSet has all but given up.
+    # That takes longer than the deadline.
     eventually(has_been_retried)
     assert project.status(waiter.name) == told
     project.steer("approve", name=holder.name)

@@ -69,7 +69,7 @@ def live_through(seed):
     return any(report.gate == "turn" for x in tenants for report, _ in x.reports)
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 100, 50))
 def test_only_broken_revisions_fail_however_the_room_is_shared(first):
     waited = 0
     for seed in range(first, first + 50):

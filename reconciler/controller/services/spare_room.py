@@ -18,7 +18,7 @@ from reconciler.rollout.turns import lacks_room, room_use
 from reconciler.spec.resolved import Service
 from reconciler.workloads import is_workload
 
-_RETRY_BEHIND_A_HOLDER = 30.0  # seconds
+_RETRIES_BEHIND_A_HOLDER = (15.0, 60.0)  # seconds between them, at first and at most
 
 
 async def with_room(
@@ -52,7 +52,8 @@ async def retry_refused_pods(
     cluster: Cluster, live: list[Manifest], observed: Observed, turn: Turn, now: float
 ) -> None:
     """A ReplicaSet that a quota keeps refusing waits up to 17 minutes, unless it is changed."""
-    every = _RETRY_BEHIND_A_HOLDER if turn.holder else TICK
+    least, most = _RETRIES_BEHIND_A_HOLDER
+    every = min(max(least, (now - turn.since) / 10), most) if turn.holder else TICK
     for key in (ObjectKey.of(x) for x in live if is_workload(x)):
         workload = cluster.owned.get(key)  # as this reconcile has left it
         if workload and turn.in_quota and observed[revision_of(workload)].refused:

@@ -71,7 +71,8 @@ async def store_state(
         return None
     wait = memory.stored_at + _DETAILS_EVERY - time.monotonic()
     is_moving = status["phase"] in (Phase.PROGRESSING, Phase.ROLLING_BACK)
-    if is_moving and wait > 0 and _substance(status) == _substance(before):
+    is_urgent = room and room.goes_first and not dig(before, "room", "goesFirst")  # to make way
+    if is_moving and wait > 0 and not is_urgent and _substance(status) == _substance(before):
         return wait
     await cluster.applier.edit(live, live | {"status": status}, subresource="status")
     memory.stored_at = time.monotonic()
@@ -80,8 +81,7 @@ async def store_state(
 
 def _substance(status: Manifest) -> tuple[object, ...]:
     truths = [each["status"] for each in status.get("conditions", [])]
-    goes_first = bool(dig(status, "room", "goesFirst"))  # others must make way in time
-    return *map(status.get, ("state", "observedGeneration", "selector")), truths, goes_first
+    return status.get("state"), status.get("observedGeneration"), status.get("selector"), truths
 
 
 def _status_of(
