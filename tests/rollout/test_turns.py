@@ -4,10 +4,16 @@ from random import Random
 
 import pytest
 
+from reconciler.rollout.decide import decide
+from reconciler.rollout.intent import Intent
+from reconciler.rollout.observed import Observed, Pods
+from reconciler.rollout.ratio import Ratio
 from reconciler.rollout.room import RoomUse, Turn
+from reconciler.rollout.simulation import settled
+from reconciler.rollout.step import Scale
 from reconciler.spec.controls import Approval, Order
-from tests.support.services import V1, V2
-from tests.support.shared_room import GPU, SharedRoom
+from tests.support.services import V1, V2, service
+from tests.support.shared_room import GPU, NO_GPU, SharedRoom, footprint
 
 SEEDS = pytest.mark.parametrize("seed", range(8))
 # These need their whole surge at once, so they cannot go on with a part of it.
@@ -214,3 +220,22 @@ def test_a_pending_pod_does_not_take_the_gpu_that_a_service_gave_up_for_itself(s
 )
 def test_only_room_of_the_kind_that_is_lacking_is_waited_for(holder, turn, competes):
     assert holder.competes_with(RoomUse("shop/b", (), {"gpu": "h100"}, turn=turn)) == competes
+
+
+def test_a_replica_with_nodes_for_only_some_of_its_pods_is_given_up_whole():
+    roles = {"prefill": Pods(1, 1, 1, 1), "decode": Pods(2, 2, 1, 1, unplaced=1, trouble=NO_GPU)}
+    half = Ratio({"prefill": 2, "decode": 4}, 2).folded(roles, 1)
+    footprints = {V2: {"": footprint({GPU: 1})}}
+    intent = Intent(service(V2, 2, surge=1), "c0ffee0")
+
+    def decided(since):
+        other = RoomUse("shop/a", (GPU,), holds=True, turn=Turn((GPU,), False, since, True))
+        observed = Observed(
+            {V1: Pods(2, 2, 2, 2), V2: half}, footprints=footprints, others=(other,)
+        )
+        progress = decide(intent, settled(V1), Observed({V1: Pods(2, 2, 2, 2)}), 100).progress
+        return decide(intent, progress, observed, 100)
+
+    assert decided(since=50).scale == Scale(V2, 0)
+    first = decided(since=150)
+    assert (first.scale, first.progress.report.phase) == (None, "Progressing")
