@@ -79,9 +79,9 @@ def outgrown_room(stable: Revision, new: Revision, service: Service) -> Iterator
     """Without a surge, a new replica has only the room that an old one leaves."""
     old, asked = (peak([mix], stable, new, service) for mix in (Mix(stable=1), Mix(new=1)))
     more = Resources(*(now if now > was else 0 for was, now in zip(old, asked, strict=True)))
-    if service.policy.strategy == "resourceUtil" and any(more):
+    if service.policy.strategy in ("resourceUtil", "inPlace") and any(more):
         freed = Resources(*(was if now else 0 for was, now in zip(old, more, strict=True)))
         yield (
             f"a new replica asks for {more}, and an old one frees {str(freed) or 'none of that'}, "
-            "so resourceUtil needs spare room for the difference"
+            f"so {service.policy.strategy} needs spare room for the difference"
         )

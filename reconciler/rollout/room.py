@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from reconciler.rollout.shortage import PODS
+from reconciler.rollout.shortage import PODS, is_extended
 
 GivenUp = Literal["", "pending", "spare"]  # its pods without a node, or all of its surge
 
@@ -61,7 +61,7 @@ class RoomUse:
         lacks = other.turn.lacks
         if other.turn.in_quota:
             # A LimitRange may give any pod CPU and memory, but only its template gives it devices.
-            is_used = any("/" not in name or name in self.uses for name in lacks)
+            is_used = any(not is_extended(name) or name in self.uses for name in lacks)
             return is_used and self.service.split("/")[0] == other.service.split("/")[0]
         ours, theirs = self.node_selector, other.node_selector
         shares_nodes = all(theirs.get(label, value) == value for label, value in ours.items())

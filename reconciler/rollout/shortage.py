@@ -42,6 +42,11 @@ def shortage_in(trouble: str) -> Shortage | None:
     return None
 
 
+def is_extended(resource: str) -> bool:
+    """Such as `nvidia.com/gpu`."""
+    return "/" in resource
+
+
 def _amounts(text: str) -> dict[str, float]:
     pairs = (each.partition("=") for each in text.split(","))
     return {name: float(parse_quantity(amount) or 0) for name, _, amount in pairs}

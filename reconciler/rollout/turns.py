@@ -19,7 +19,7 @@ from reconciler.rollout.budget import pods_for
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Gate, Phase, Progress, Report
 from reconciler.rollout.room import GivenUp, RoomUse, Turn
-from reconciler.rollout.shortage import Shortage, shortage_in
+from reconciler.rollout.shortage import Shortage, is_extended, shortage_in
 from reconciler.rollout.step import Goal, Move, Scale, Wait
 from reconciler.spec.resolved import Service
 
@@ -52,7 +52,9 @@ def room_use(
         is_moving = report.phase == Phase.PROGRESSING or report.gate == Gate.TURN
         lends = service.policy.strategy != "availability" and progress.under_way and progress.stage
         is_short = bool(is_moving and lends) and placed < service.replicas
-    is_in_time = progress.timer.elapsed < service.policy.progress_deadline
+    # Others make way only while that can soon be of use, or one service could stop them all.
+    is_overdue = progress.timer.elapsed >= service.policy.progress_deadline
+    is_held_up = is_overdue or (turn and turn.holder_rests) or any(pods.stuck for pods in every)
     footprints = [x for each in observed.footprints.values() for x in each.values()]
     selectors = [each.node_selector.items() for each in footprints]
     return RoomUse(
@@ -60,7 +62,7 @@ def room_use(
         uses=tuple(sorted({name for each in footprints for name in each.requests})),
         node_selector=dict(x for each in selectors for x in each if all(x in y for y in selectors)),
         holds=_frees_room(observed) or (is_surging and report.phase != Phase.HEALTHY),
-        goes_first=is_short and is_in_time and not any(pods.stuck for pods in every),
+        goes_first=is_short and not is_held_up,
         turn=turn,
     )
 
@@ -110,11 +112,16 @@ class Step:
             return None
         if before and (before.gives_up or pending):
             return Turn(before.lacks, before.in_quota, since)
-        # Its next pods would take the room that a rollback is waiting for.
+        # Its next pods would take the room that a rollback is waiting for. Nearly every rollout
+        # uses CPU and memory, mostly on other nodes, so none is held for those in advance.
         firsts = [x for x in observed.others if x.goes_first] if self._may_shrink() else []
         for other in firsts:
-            if other.turn and self._use(None).competes_with(other):
-                return Turn(other.turn.lacks, other.turn.in_quota, since)
+            if other.turn:
+                in_quota = other.turn.in_quota
+                lacks = tuple(x for x in other.turn.lacks if in_quota or is_extended(x))
+                turn = Turn(lacks, in_quota, since)
+                if self._use(None).competes_with(replace(other, turn=turn)):
+                    return turn
         return None
 
     def _behind_others(self, turn: Turn) -> Turn:

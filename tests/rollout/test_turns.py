@@ -191,6 +191,19 @@ def test_a_rollback_behind_an_approval_is_blocked_and_names_the_holder():
     assert room.run_to_the_end() == ["RolledBack", "Healthy"]
 
 
+def test_a_rollback_that_waits_for_a_person_stops_no_other_rollout():
+    room = SharedRoom(Random(0), spare=2)
+    back = room.add("back", gpus=2, surge=1, stages=[{"traffic": 50, "approval": True}])
+    holder, small = room.add("holder", **PREVIEW), room.add("small", surge=1)
+    at_its_approval(room, back)
+    at_its_approval(room, holder)
+    abort(back)
+    room.run_for(30)
+    small.push(revision=V2)
+    room.run(lambda: small.progress.stable == V2, most=2000)
+    assert back.phase == "RollingBack"
+
+
 @SEEDS
 def test_a_pending_pod_does_not_take_the_gpu_that_a_service_gave_up_for_itself(seed):
     room = SharedRoom(Random(seed), spare=0)
