@@ -74,6 +74,7 @@ def _replica(pods: list[Manifest], wanted: int) -> Manifest:
         "ready": is_whole and (group["admitted"] or "withdrawn_at" in own),
         "ready_at": max(each["ready_at"] for each in summaries),
         "node": own["node"] if all(each["node"] for each in summaries) else "",
+        "placed_in_part": len({bool(each["node"]) for each in summaries}) > 1,
         "unschedulable": any(each["unschedulable"] for each in summaries),
         "trouble": next(filter(None, map(_trouble, pods)), ""),
         "group": group | {"whole": is_whole, "led": is_led, "pods": len(pods)},

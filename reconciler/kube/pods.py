@@ -152,6 +152,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float, *, in_place: bool = Fals
         unschedulable=any(pod["summary"]["unschedulable"] for pod in live),
         trouble=refusal or next(iter(troubles), ""),
         draining=draining,
+        placed_in_part=any(pod["summary"].get("placed_in_part") for pod in live),
         unplaced=sum(x["summary"]["unschedulable"] or not x["summary"]["node"] for x in live),
         gaps=gaps_in(pod for pod in live if pod["summary"]["ready"]),
         starts=starts_in((pod["summary"] for pod in live), now),

@@ -59,7 +59,7 @@ class Attempt:
         scale = self.move if isinstance(self.move, Scale) else None
         converged = self.move is None or self.overdue or self.waits_on("stuck")
         if waits:
-            report, converged = with_turn(report, waits), waits.holder_rests
+            report, converged = with_turn(report, waits), waits.is_blocked and waits.holder_rests
         return Decision(
             replace(progress, report=report), scale, self.detail, self.requeue_after, converged
         )

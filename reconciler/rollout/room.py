@@ -20,10 +20,7 @@ class Turn:
     holder: str = ""  # the service that it comes after
     holder_rests: bool = False  # until a person acts
     gives_up: GivenUp = ""
-
-    @property
-    def waits(self) -> bool:
-        return self.is_blocked and bool(self.holder)
+    waits: bool = False  # for `holder` and nothing else, so its deadline does not run
 
     @property
     def note(self) -> str:

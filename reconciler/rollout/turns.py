@@ -94,7 +94,15 @@ class Step:
         gave_up: GivenUp = before.gives_up if before and self._may_shrink() else ""
         if (move := self._move(gave_up)) is None:
             return None, None
-        turn = self._behind_others(replace(turn, is_blocked=self._is_blocked(move)))
+        is_well, is_idle = (
+            self._placed_pods_are_well(),
+            isinstance(move, Wait) and move.on == "pods",
+        )
+        is_blocked = is_well and is_idle and not _frees_room(self.observed)
+        turn = self._behind_others(replace(turn, is_blocked=is_blocked))
+        turn = replace(
+            turn, waits=bool(turn.holder and (is_blocked or (is_well and turn.gives_up)))
+        )
         return move if turn.gives_up == gave_up else self._move(turn.gives_up), turn
 
     def _lack(self, now: float) -> Turn | None:
@@ -184,14 +192,12 @@ class Step:
         is_done = move is None or (isinstance(move, Wait) and move.on == "pods")
         return Wait("pods", "it asks for no more pods for now") if is_done else move
 
-    def _is_blocked(self, move: Move) -> bool:
+    def _placed_pods_are_well(self) -> bool:
         """Pods that have a node answer for themselves: if they do not start, the deadline runs."""
         awaited = [self.observed[name] for name in self.goal.awaited]
         if self.observed.unrouted and any(pods.placed for pods in awaited):
             return False
-        is_waiting = isinstance(move, Wait) and move.on == "pods"
-        is_waiting &= not _frees_room(self.observed)
-        return is_waiting and all(pods.routable >= pods.placed for pods in awaited)
+        return all(pods.routable >= pods.placed for pods in awaited)
 
 
 def _frees_room(observed: Observed) -> bool:

@@ -112,6 +112,9 @@ def test_its_trouble_is_that_of_any_pod_by_name():
     found = counted(1, pod("0"), pod("0-1"), waiting)
     assert found.trouble == f"Unschedulable: {message} (pod set-0-2)"
     assert (found.unschedulable, found.unplaced) == (True, 1)
+    del waiting["spec"]["nodeName"]
+    assert counted(1, pod("0"), pod("0-1"), waiting).placed_in_part
+    assert not counted(1, *group(0)).placed_in_part
     assert shortage_in(found.trouble) == shortage_in(f"Unschedulable: {message}") is not None
 
 

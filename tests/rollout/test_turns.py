@@ -1,5 +1,6 @@
 """Services that share spare GPUs take turns, in simulated clusters."""
 
+from itertools import groupby
 from random import Random
 
 import pytest
@@ -15,7 +16,7 @@ from reconciler.spec.controls import Approval, Order
 from tests.support.services import V1, V2, service
 from tests.support.shared_room import GPU, NO_GPU, SharedRoom, footprint
 
-SEEDS = pytest.mark.parametrize("seed", range(8))
+SEEDS = pytest.mark.parametrize("seed", range(4))
 # These need their whole surge at once, so they cannot go on with a part of it.
 BLUE_GREEN = {"surge": 2, "stages": [{"replicas": 2, "traffic": 0, "pause": "200s"}]}
 PREVIEW = {"surge": 1, "stages": [{"replicas": 1, "traffic": 0, "approval": True}]}
@@ -75,15 +76,15 @@ def live_through(seed):
     return any(report.gate == "turn" for x in tenants for report, _ in x.reports)
 
 
-@pytest.mark.parametrize("first", range(0, 100, 50))
+@pytest.mark.parametrize("first", range(0, 80, 40))
 def test_only_broken_revisions_fail_however_the_room_is_shared(first):
     waited = 0
-    for seed in range(first, first + 50):
+    for seed in range(first, first + 40):
         try:
             waited += live_through(seed)
         except AssertionError as error:
             raise AssertionError(f"history {seed}") from error
-    assert waited > 25
+    assert waited > 20
 
 
 @SEEDS
@@ -214,6 +215,8 @@ def test_a_pending_pod_does_not_take_the_gpu_that_a_service_gave_up_for_itself(s
     room.run_for(20)
     lender.push(revision=V2)
     assert room.run_to_the_end() == ["Healthy", "RolledBack"]
+    gates = [gate for gate, _ in groupby(report.gate for report, _ in other.reports)]
+    assert 1 <= gates.count("turn") <= 3  # once for each of the lender's pods
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def footprint(limits, **spec):
 class Tenant(World):
     def __init__(self, room, name, replicas, gpus, **policy):
         self.shared, self.gpus, self.shown = room, gpus, [(-NEVER, None)]
-        self.failed_at = None
+        self.failed_at, self.heard_until = None, 0
         made = service(V1, replicas, **{"progressDeadline": "90s", **policy}).but(name=name)
         super().__init__(room.random, made)
         self.footprints = {name: {"": footprint({GPU: gpus})} for name in (V1, V2)}
@@ -39,7 +39,8 @@ class Tenant(World):
         return self.gpus * sum(pod.ready_at is not None for pod in self.pods)
 
     def tick(self):
-        uses = (each.shown_at(self.now - self._delay(2)) for each in self.shared.tenants)
+        self.heard_until = max(self.heard_until, self.now - self._delay(2))
+        uses = (each.shown_at(self.heard_until) for each in self.shared.tenants)
         self.others = tuple(x for x in uses if x and x.service != str(self.intent.service.key))
         return super().tick()
 

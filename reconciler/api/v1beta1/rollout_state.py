@@ -52,6 +52,7 @@ class Turn(Stored):
     holder: str = ""
     holder_rests: bool = False
     gives_up: str = ""
+    waits: bool = False
 
 
 class RoomUse(Stored):
