@@ -51,16 +51,24 @@ def next_move(goal: Goal, budget: Budget, observed: Observed, progress: Progress
 
 def target(progress: Progress, workload: InPlace, size: int, drained: Collection[str]) -> Target:
     """`drained` are the pods that no request needs any more."""
-    new, stable, step = progress.revision, progress.stable, progress.replacement
-    if step and step.started:
-        chosen = (each for each in workload.instances if each.name in step.instances)
-        released = [x.name for x in chosen if x.pod in drained or x.terminating or not x.pod]
+    new, step = progress.revision, progress.replacement
+    chosen = [x for x in workload.instances if step and step.started and x.name in step.instances]
+    released = [x.name for x in chosen if x.pod in drained or x.terminating or not x.pod]
+    if step and step.started and step.revision:
         candidate = new if progress.under_way and step.revision == new else ""
-        return Target(size, step.revision, stable, candidate, released, is_replacing=True)
-    has_left_stable = progress.under_way and (progress.trusted or progress.stable_unusable)
+        return Target(size, step.revision, progress.stable, candidate, released, is_replacing=True)
     is_running = progress.under_way and any(each.revision == new for each in workload.instances)
-    revision = new if has_left_stable or not stable else stable
-    return Target(size, revision, stable, new if is_running else "")
+    return Target(size, _between_steps(progress), progress.stable, new * is_running, released)
+
+
+def _between_steps(progress: Progress) -> str:
+    """The revision for a pod that nobody asked for, as on a new node."""
+    new, stable, weights = progress.revision, progress.stable, progress.weights
+    if not stable or (progress.under_way and progress.trusted):
+        return new
+    if progress.under_way and progress.stable_unusable:
+        return max(sorted(weights.keys() - {new, stable}), key=weights.__getitem__, default=new)
+    return stable
 
 
 def _assigned(goal: Goal, workload: InPlace, current: Replacement | None) -> dict[str, str]:
@@ -136,7 +144,7 @@ def _next_step(
     going_on = [
         x for x in due if current and x.name in begun and assigned[x.name] == current.revision
     ]
-    revision = assigned[(going_on or due)[0].name] if due else goal.stable or leader
+    revision = assigned[(going_on or due)[0].name] if due else ""
     due = [each for each in due if assigned[each.name] == revision]
     if goal.urgent or revision != leader:
         chosen = [x for x in due if x.name in begun or not (x.ready and going_on)]
@@ -152,12 +160,14 @@ def _next_step(
         spare = len(chosen)
     chosen = [*filter(is_down, chosen), *list(filterfalse(is_down, chosen))[:spare]]
     surplus = [each for each in workload.instances if each.surplus]
-    if not (chosen or down) or not any(each.ready for each in surplus):
-        chosen += surplus
-    if not chosen:
+    if surplus and not (going_on or down):
+        chosen = []  # it shrinks first, or a canary that is about to go would get a second
+    revision = revision if chosen else ""
+    may_shrink = not (chosen or down) or not any(each.ready for each in surplus)
+    if not (chosen := [*chosen, *(x for x in surplus if may_shrink or x.name in begun)]):
         return None
     is_joined = any(each.ready and each.name not in begun for each in chosen)
-    is_started = current is not None and current.started and current.revision == revision
+    is_started = current is not None and current.started and revision in (current.revision, "")
     names = tuple(sorted(each.name for each in chosen))
     return Replacement(revision, names, started=is_started and not is_joined)
 
@@ -224,7 +234,11 @@ def _wait(
     awaited = reachable if due or goal.urgent else own
     if observed.refusal and due:
         return Wait("write", "a write was refused")
-    if ending := [x for x in (*chosen, *awaited) if x.terminating or (x.pod and x in chosen)]:
+    if not all(each.ready for each in workload.counted):
+        chosen = [
+            each for each in chosen if not each.surplus
+        ]  # Kubernetes may keep those till then
+    if ending := [*(x for x in chosen if x.pod), *(x for x in awaited if x.terminating)]:
         if all(each.terminating and observed[each.revision].stuck for each in ending):
             return Wait(
                 "stuck", f"{ending[0].pod} is {STUCK}: mend its node, or force the deletion"

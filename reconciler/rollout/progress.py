@@ -122,7 +122,7 @@ class HookRun:
 class Replacement:
     """A step in place: these instances are to get pods of `revision`, or to go if surplus."""
 
-    revision: str
+    revision: str  # empty if all are surplus
     instances: tuple[str, ...] = ()
     started: bool = False  # the routers no longer count on their pods
 

@@ -74,7 +74,8 @@ class StatefulSetKind(InPlaceKind):
                 return Update(revision, workload["spec"]["replicas"], _partition_of(workload))
             if (partition := _partition(workload, members, revision, target)) is not None:
                 return Update(revision, replicas, partition)
-        return Update(target.revision, replicas)
+        is_replaced = target.candidate and all(x.revision == target.candidate for x in members)
+        return Update(target.candidate if is_replaced else target.revision, replicas)
 
     def claim_names(self, written: Manifest) -> list[object]:
         return [dig(each, "metadata", "name") for each in _claims(written)]

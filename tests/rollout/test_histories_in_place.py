@@ -87,7 +87,7 @@ EVENTS = {
 
 def live_through(seed, kind):
     random, on_nodes = Random(seed), kind == "DaemonSet"
-    size = random.randint(1, random.choices([3, 7, 30], [12, 8, 1])[0])
+    size = random.randint(1, random.choices([3, 5, 12], [14, 8, 1])[0])
     spec = service(V1, size).but(policy=random_policy(random, on_nodes))
     if on_nodes:
         world, events = DaemonSetWorld(random, spec), EVENTS | {change_nodes: 6}

@@ -145,10 +145,14 @@ class InPlaceWorld:
         chosen = step.instances if step and step.started else ()
         running = {name: pod for name, pod in self.pods.items() if pod.gone_at == NEVER}
         seen = {each.name: each for each in whole.instances}
+
+        def is_seen(name, pod):
+            return any(x.labels["made"] == pod.made_at for x, at in self.views[0][1] if at == name)
+
         leaving = {
             name: pod
             for name, pod in running.items()
-            if name in chosen and seen.get(name, Instance("")).pod == _uid(name, pod)
+            if name in chosen and name in seen and seen[name].pod and is_seen(name, pod)
         }
         for name, pod in running.items():
             if (name in leaving) != (pod.drained_at is not None):
@@ -159,7 +163,7 @@ class InPlaceWorld:
                     self._check_withdrawal(pod)
                 self._saw_our_write(name, pod)
         done = ((x, pod) for x, pod in self.pods.items() if (pod.drained_at or NEVER) <= self.now)
-        drained = {_uid(name, pod) for name, pod in done}
+        drained = {_uid(name, pod) for name, pod in done if is_seen(name, pod)}
         target = in_place.target(self.progress, whole, self.intent.service.replicas, drained)
         update = self.kind.update(workload, whole.instances, target)
         if update != self.written:
@@ -172,7 +176,13 @@ class InPlaceWorld:
     def _saw_our_write(self, name, pod):
         (fresh,) = (each for each in self._snapshot()[1] if each[0].pod == _uid(name, pod))
         self.views = deque(
-            (at, [fresh if each[0].pod == fresh[0].pod else each for each in view])
+            (
+                at,
+                [
+                    fresh if (each[1], each[0].labels) == (name, fresh[0].labels) else each
+                    for each in view
+                ],
+            )
             for at, view in self.views
         )
 
@@ -206,9 +216,14 @@ class InPlaceWorld:
         slow = 8 if self.random.random() < 0.05 else 1
         start = NEVER if revision in self.broken else self.random.uniform(0.1, 2 * slow)
         self.pods[name] = Pod(revision, self.now + start, self.now, made_at=self.now)
-        has = sum(pod.revision == revision for pod in self.pods.values())
+        has = sum(self.pods[x].revision == revision for x in self.places() if x in self.pods)
+        counts &= not self.progress.stable_unusable or self.has_a_third_revision()
         if counts and self.progress.is_staged and revision == self.progress.revision:
             promise(has <= self.permitted, f"{has} pods have {revision} before its gates")
+
+    def has_a_third_revision(self):
+        """Or else a missing pod can only be of the new one, if the stable one does not start."""
+        return bool(self.progress.weights.keys() - {self.progress.stable, self.progress.revision})
 
     # The cluster
 
@@ -239,6 +254,7 @@ class InPlaceWorld:
                     _uid(name, pod),
                     pod.revision,
                     template_hash=pod.revision,
+                    labels={"made": pod.made_at},  # in place of a uid
                     ready=self.is_ready(pod),
                     withdrawn=pod.drained_at is not None,
                     terminating=pod.gone_at != NEVER,
