@@ -203,13 +203,13 @@ def _weights(
         for each in workload.instances
         if each.ready and not (each.withdrawn or each.name in leaving)
     )
-    for name in staying:
-        is_first = name not in before
-        may_start = name in (leader, progress.stable) and (goal.urgent or not observed.unrouted)
-        if is_first or name == leader:
-            staying[name] = min(staying[name], observed[name].routable) * (
-                may_start or not is_first
-            )
+    for name in staying.keys() - (before.keys() - {leader}):
+        staying[name] = min(staying[name], observed[name].routable)
+    # First requests wait for the routers, and a superseded revision gets none, if others can serve.
+    newcomers = {leader, progress.stable} if goal.urgent or not observed.unrouted else set()
+    staying = (
+        +Counter({x: n for x, n in staying.items() if x in before or x in newcomers}) or +staying
+    )
     own = staying.pop(leader, 0)
     if (own and (goal.emergency or not staying.total())) or not workload.instances:
         return {leader: 100}

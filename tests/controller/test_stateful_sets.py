@@ -1,5 +1,6 @@
 """A StatefulSet is released in stages under Kubernetes' own controller."""
 
+from reconciler.core.objects import dig
 from tests.support.in_place import CLAIM, service_for, stateful_set, version_of
 from tests.support.nodes import evict
 from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, policy
@@ -100,7 +101,11 @@ def test_it_changes_hands_without_a_restart(project, subtests):
     with subtests.test("an immutable field holds the service, and the advice gets past it"):
         project.reaches(phase="Invalid", saying="volumeClaimTemplates cannot be changed")
         project.api.delete(project.path("statefulsets", "db"), {"propagationPolicy": "Orphan"})
-        eventually(lambda: project.get("statefulsets", "db")["metadata"]["uid"] != identity)
+        eventually(
+            lambda: (
+                dig(project.get("statefulsets", "db"), "metadata", "uid") not in (None, identity)
+            )
+        )
         project.reaches(phase="Healthy", revision=v1)
         eventually(lambda: strategy(project)["type"] == "RollingUpdate")
         assert project.pod_ids() == pods
@@ -109,7 +114,7 @@ def test_it_changes_hands_without_a_restart(project, subtests):
     with subtests.test("a lost ServiceRollout passes no gate"):
         staged = project.pod_ids()
         project.api.delete(project.path("servicerollouts", "shop"))
-        eventually(lambda: project.get("servicerollouts")["status"]["phase"] == "Waiting")
+        eventually(lambda: dig(project.get("servicerollouts"), "status", "phase") == "Waiting")
         assert versions(project) == ["v1", "v2"]
         assert uid(project, "db-0") in staged & pods
 

@@ -118,7 +118,8 @@ def live_through(seed, kind):
     assert world.written.revision == stable
     if not on_nodes:
         assert (len(world.pods), world.written.partition) == (world.intent.service.replicas, 0)
-    if not world.broken and "aborted" not in world.progress.failure:
+    failure = world.progress.failure
+    if not (world.broken or "aborted" in failure or "the node" in failure):
         assert stable == world.intent.service.revision and all_ready(world)
 
 

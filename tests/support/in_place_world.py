@@ -48,6 +48,7 @@ class InPlaceWorld:
         self.routed, self.routed_at = routes_of(self.progress), 0.0
         self.controller_at, self.crashed_at, self.longest_drain = 0.0, -NEVER, 0
         self.permitted = 0  # pods that the stages so far allow the new revision
+        self.granted = 0  # and that the stages of an earlier policy did
         self.views, self.reports = deque([self._snapshot()]), []
         self.run()
 
@@ -57,6 +58,8 @@ class InPlaceWorld:
         self.commits += 1
         service = self.intent.service.but(**changes)
         self.known.append(service.revision)
+        if "policy" in changes:
+            self.granted = sum(pod.revision == service.revision for pod in self.pods.values())
         self.intent = replace(self.intent, service=service, commit=f"c0ffee{self.commits:02x}")
 
     def tell(self, **changes):
@@ -121,9 +124,9 @@ class InPlaceWorld:
         if after.report != self.progress.report:
             self.reports.append(after.report)
         if (after.revision, after.retries) != (self.progress.revision, self.progress.retries):
-            self.permitted = 0
+            self.permitted = self.granted = 0
         self.progress = after
-        self.permitted = max(self.permitted, self._share())
+        self.permitted = max(self.permitted, self._share() + self.granted)
 
     def _share(self):
         """What the stage allows, and whatever the revision had before its stages began."""
@@ -323,6 +326,7 @@ class StatefulSetWorld(InPlaceWorld):
                 is_below = partition is not None and index < partition
                 # Under OnDelete, a pod that is evicted in the middle of a step gets its template.
                 is_our_doing = partition is not None or self.now > self.crashed_at + 60
+                is_our_doing &= self.seen == self.written
                 self.create(name, self.current if is_below else revision, counts=is_our_doing)
             if not (self.parallel or self.is_ready(self.pods[name])):
                 return

@@ -42,6 +42,7 @@ async def leave_behind(
     running, state = read_accepted(rollout), read_state(rollout)
     is_proxied = any(each.closed or each.mark == ON for each in paths(cluster.live(key)))
     is_draining = any(record.annotation(x, labels.SHRINKING_TO) for x in cluster.owned.group(key))
+    is_draining |= bool(state and state.progress.replacement)
     if not (running and state and (len(state.revisions) > 1 or is_proxied or is_draining)):
         await _release(cluster, repository, key)
         return None
