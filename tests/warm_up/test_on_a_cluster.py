@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from reconciler.spec.start_time import WARM_UP
 from tests.support.cluster_ips import cluster_address, forwarded
+from tests.support.experiments import experiment, variant
 from tests.support.project import policy
 from tests.support.proxied import RESTRICTED, get, search_path
 from tests.support.waiting import eventually
@@ -75,10 +76,15 @@ def test_no_caller_meets_a_cold_pod_and_only_a_failing_warm_up_misses_the_deadli
 
     with subtests.test("a slow start"):
         assert first_answer_but() == "warm v1"
-        commit = project.push(shop=service(project, "v2", loads=DEADLINE + 4))
-        project.reaches(saying="container app is starting, and its probes allow 1m")
+        slow = service(project, "v2", loads=DEADLINE + 6)
+        spec = {"duration": "1s", "progressDeadlineSeconds": DEADLINE, "scaleDownDelaySeconds": 0}
+        templates = [variant("a", slow["spec"]["template"])]
+        trial = experiment("slow", project.namespace, templates=templates, **spec)
+        commit = project.push(shop=slow, trial=trial)
         assert first_answer_but("warm v1") == "warm v2"
         project.reaches(commit=commit, phase="Healthy")
+        assert "container app is starting, and its probes allow 1m" in project.log
+        project.reaches("experiments/slow", phase="Successful")
 
     with subtests.test("a warm-up that fails"):
         commit = project.push(shop=service(project, "v3", path="/wrong", timeout="2s"))
