@@ -12,7 +12,7 @@ from reconciler.core.quantity import parse_quantity
 PODS = "pods"  # the resource that every pod uses
 
 _INSUFFICIENT = re.compile(r"\d+ Insufficient ([-\w./]*\w)")
-_QUOTA = re.compile(r"exceeded quota: .*, used: (\S+), limited: ([^\s;]+)")
+_QUOTA = re.compile(r"exceeded quota: .*, requested: (\S+), used: (\S+), limited: ([^\s;]+)")
 _ANTI_AFFINITY = re.compile(r"pods? anti-affinity rules")
 # Said of every node where no pod's leaving would help, as when the node is too small.
 _HOPELESS = re.compile(r"preemption: 0/(\d+) nodes are available: \1 Preemption is not helpful")
@@ -29,10 +29,11 @@ class Shortage:
 def shortage_in(trouble: str) -> Shortage | None:
     """None unless the end of some other pod could make the room."""
     if quota := _QUOTA.search(trouble):
-        used, limited = map(_amounts, quota.groups())
+        requested, used, limited = map(_amounts, quota.groups())
+        if _exceeds(requested, limited):
+            return None
         names = {x.removeprefix("requests.").removeprefix("count/") for x in limited}
-        is_over = any(amount > limited.get(name, amount) for name, amount in used.items())
-        return Shortage(tuple(sorted(names)), in_quota=True, is_over_quota=is_over)
+        return Shortage(tuple(sorted(names)), in_quota=True, is_over_quota=_exceeds(used, limited))
     if not trouble.startswith("Unschedulable") or _HOPELESS.search(trouble):
         return None
     names = {*_INSUFFICIENT.findall(trouble), *[PODS] * ("Too many pods" in trouble)}
@@ -45,6 +46,10 @@ def shortage_in(trouble: str) -> Shortage | None:
 def is_extended(resource: str) -> bool:
     """Such as `nvidia.com/gpu`."""
     return "/" in resource
+
+
+def _exceeds(amounts: dict[str, float], limits: dict[str, float]) -> bool:
+    return any(amount > limits.get(name, amount) for name, amount in amounts.items())
 
 
 def _amounts(text: str) -> dict[str, float]:

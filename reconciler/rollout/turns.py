@@ -94,15 +94,11 @@ class Step:
         gave_up: GivenUp = before.gives_up if before and self._may_shrink() else ""
         if (move := self._move(gave_up)) is None:
             return None, None
-        is_well, is_idle = (
-            self._placed_pods_are_well(),
-            isinstance(move, Wait) and move.on == "pods",
-        )
-        is_blocked = is_well and is_idle and not _frees_room(self.observed)
+        is_well = self._placed_pods_are_well()
+        is_blocked = is_well and _waits_for_pods(move) and not _frees_room(self.observed)
         turn = self._behind_others(replace(turn, is_blocked=is_blocked))
-        turn = replace(
-            turn, waits=bool(turn.holder and (is_blocked or (is_well and turn.gives_up)))
-        )
+        if turn.holder and (is_blocked or (is_well and turn.gives_up)):
+            turn = replace(turn, waits=True)
         return move if turn.gives_up == gave_up else self._move(turn.gives_up), turn
 
     def _lack(self, now: float) -> Turn | None:
@@ -136,8 +132,6 @@ class Step:
         own, others, before = self._use(turn), self.observed.others, self.progress.timer.turn
         last = before.holder if before else ""
         rivals = [x for x in others if x.competes_with(own)]
-        moving = _moving(others)
-        earlier = [x for x in others if x.turn and x.rank < own.rank]
 
         def behind(candidates: Iterable[RoomUse], gives_up: GivenUp = "") -> Turn | None:
             # The same one for as long as that is true, since a new name is a commit.
@@ -147,17 +141,27 @@ class Step:
             return replace(turn, holder=x.service, holder_rests=x.rests, gives_up=gives_up)
 
         if self._may_shrink():
-            owed = [
-                x for x in earlier if before and before.gives_up == "spare" and x.service == last
-            ]
-            if not owed and own.is_blocked and own.holds:
-                stuck = (x for x in earlier if x.is_blocked and x.service not in moving)
-                owed = list(filter(own.competes_with, stuck))
             firsts = (x for x in rivals if x.goes_first and not own.goes_first)
-            if found := behind(owed, gives_up="spare") or behind(firsts, gives_up="pending"):
+            if found := behind(self._owed(own), "spare") or behind(firsts, "pending"):
                 return found
+        moving = _moving(others)
         holders = (x for x in rivals if x.holds and (x.service in moving or x.rank < own.rank))
         return behind(holders) or turn
+
+    def _owed(self, own: RoomUse) -> list[RoomUse]:
+        """Those that it gives up its surge for, until they have their pods."""
+        others, before = self.observed.others, self.progress.timer.turn
+        earlier = [x for x in others if x.turn and x.rank < own.rank]
+        last = before.holder if before and before.gives_up == "spare" else ""
+        if (owed := [x for x in earlier if x.service == last]) or not (
+            own.is_blocked and own.holds
+        ):
+            return owed
+        # Room that another is about to free may be enough for both.
+        served = _moving([x for x in others if x.is_blocked or not x.rests])
+        return [
+            x for x in earlier if x.is_blocked and x.service not in served and own.competes_with(x)
+        ]
 
     def _use(self, turn: Turn | None) -> RoomUse:
         progress = replace(self.progress, timer=replace(self.progress.timer, turn=turn))
@@ -189,7 +193,7 @@ class Step:
                 most = min(most, max(needed, name == progress.header_mirror.canary))
             shares[name] = shares[name]._replace(pods=min(shares[name].pods, most))
         move = self.move_towards(replace(goal, shares=shares))
-        is_done = move is None or (isinstance(move, Wait) and move.on == "pods")
+        is_done = move is None or _waits_for_pods(move)
         return Wait("pods", "it asks for no more pods for now") if is_done else move
 
     def _placed_pods_are_well(self) -> bool:
@@ -198,6 +202,10 @@ class Step:
         if self.observed.unrouted and any(pods.placed for pods in awaited):
             return False
         return all(pods.routable >= pods.placed for pods in awaited)
+
+
+def _waits_for_pods(move: Move) -> bool:
+    return isinstance(move, Wait) and move.on == "pods"
 
 
 def _frees_room(observed: Observed) -> bool:

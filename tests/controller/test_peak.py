@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from reconciler.controller.services.peak import with_peak
+from reconciler.dashboard.rows import Row
 from reconciler.render.revision import Revision
 from reconciler.rollout.simulation import settled
 from reconciler.status.record import Status
@@ -31,6 +32,7 @@ def test_it_is_that_of_the_plan_and_stays_until_the_next_commit():
     assert started.peak == (8.5, 5 * 2**30, 9)
     assert Status.decode(started.encode()) == started
     assert b"peakGpus: 9" in started.encode()
+    assert Row.of(NEW.key, started, None).as_json()["peak"] == "8.5 CPU, 5 GiB, 9 GPU"
     ended = with_peak(status("Healthy"), started, NEW, settled(V2), {})
     assert ended.peak == started.peak
     assert b"peak" not in with_peak(status("Healthy", "c"), ended, NEW, settled(V2), {}).encode()

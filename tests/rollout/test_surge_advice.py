@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.rollout.budget import Budget
 from reconciler.rollout.observed import Observed, Pods
+from reconciler.rollout.shortage import shortage_in
 from reconciler.rollout.surge_advice import advised_trouble
 from tests.support.services import V1, V2, service
 from tests.support.shared_room import GPU, footprint
@@ -93,6 +94,12 @@ def test_a_smaller_surge_is_named_if_the_stages_allow_it():
     together = [{"replicas": 3, "traffic": 0}]
     told = advice(NO_GPU, placed=2, surge=3, stages=together)
     assert told == f"{FITS} once no stage needs a spare pod"
+
+
+def test_a_pod_that_no_other_could_make_room_for_lacks_nothing_to_wait_for():
+    assert shortage_in(quota("pods", 1, 1)).resources == ("pods",)
+    assert shortage_in(quota("pods", 0, 0)) is None
+    assert shortage_in(scheduler("3 Insufficient cpu", "3 Preemption is not helpful")) is None
 
 
 def test_a_single_replica_is_told_of_its_outage():

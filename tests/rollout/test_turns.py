@@ -147,6 +147,16 @@ def test_of_two_that_each_hold_half_of_what_both_need_the_later_gives_way(seed):
     assert room.run_to_the_end() == ["Healthy"] * 2
 
 
+def test_two_that_each_hold_half_do_not_wait_for_a_third_ones_approval():
+    room = SharedRoom(Random(0), spare=1)
+    at_its_approval(room, room.add("resting", **PREVIEW))
+    halves = room.add("a", **BLUE_GREEN), room.add("b", **BLUE_GREEN)
+    for each in halves:
+        each.start_with_a_new_pod()
+        each.push(revision=V2)
+    room.run(lambda: all(each.progress.stable == V2 for each in halves), most=3000)
+
+
 @SEEDS
 def test_a_pod_that_does_not_start_fails_though_the_next_one_waits(seed):
     room = SharedRoom(Random(seed), spare=2)
