@@ -47,9 +47,10 @@ def import_(
         typer.Option(metavar="DIR", help="Write files here, not to stdout. None is overwritten."),
     ] = None,
 ) -> None:
-    """Turn Deployments, Argo Rollouts and Flagger Canaries into our documents.
+    """Turn workloads, Argo Rollouts and Flagger Canaries into our documents.
 
-    Each becomes a Service that adopts the running pods, with its ports, routes,
+    Each Deployment, StatefulSet, DaemonSet, LeaderWorkerSet, Rollout and Canary
+    becomes a Service that adopts the running pods, with its ports, routes,
     autoscaler and stages. Whatever is not carried over is listed on stderr,
     with its place and what to do. The cluster is only read, and no Secret is
     copied.
@@ -67,7 +68,7 @@ def import_(
     imported = translate(sources)
     if not imported.files:
         complain(*imported.notes)
-        raise BadInput("found no Deployment, Rollout or Canary to import")
+        raise BadInput("found no Deployment or other workload to import")
     if to:
         write_new(to, imported.files)
     else:

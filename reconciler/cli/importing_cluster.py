@@ -16,12 +16,14 @@ from reconciler.kube.errors import Refused, Unavailable
 from reconciler.render.attached import targets
 from reconciler.spec import analysis
 from reconciler.spec.revision import config_references
+from reconciler.workloads import READABLE, templates_of
 
 _LISTED = (
     kinds.CANARY,
     kinds.ROLLOUT,
     kinds.DEPLOYMENT,
     kinds.REPLICA_SET,
+    *kinds.REFERENCED,
     kinds.SERVICE,
     kinds.HTTP_ROUTE,
     kinds.GRPC_ROUTE,
@@ -80,8 +82,9 @@ async def _policies(api: Api, namespace: str, served: dict[Kind, Resource]) -> l
 def _named_by(manifest: Manifest, namespace: str) -> list[ObjectKey]:
     spec = manifest.get("spec")
     keys = _templates_in(spec, namespace)
-    if manifest["kind"] != "ReplicaSet" and dig(spec, "template", "spec", "containers"):
-        for reference, _, _ in config_references(dig(spec, "template")):
+    pods = templates_of(manifest) if manifest["kind"] in READABLE else [dig(spec, "template")]
+    if manifest["kind"] != "ReplicaSet" and all(dig(x, "spec", "containers") for x in pods):
+        for reference, _, _ in config_references(*pods):
             kind, _, name = reference.partition("/")
             keys += [ObjectKey(*kinds.CONFIG_MAP, namespace, name)] * (kind == "ConfigMap")
     return keys

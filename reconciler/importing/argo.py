@@ -12,23 +12,51 @@ from reconciler.importing.inventory import (
     REPLICA_SET,
     SERVICE,
     Inventory,
+    maker_of,
 )
+from reconciler.importing.referenced import from_referenced
 from reconciler.importing.services import ARGO_HASH, take_service
-from reconciler.importing.workload import labels_of, read_pace, read_size, template_of
+from reconciler.importing.workload import (
+    labels_of,
+    read_deadline,
+    read_pace,
+    read_size,
+    template_of,
+)
 from reconciler.spec.scalars import format_duration
+from reconciler.workloads import IN_PLACE
 
 
-def from_rollout(source: SourceObject, inventory: Inventory) -> Draft:
+def from_rollout(source: SourceObject, inventory: Inventory) -> Draft | None:
     rollout = source.read()
+    if str(dig(source.value, "spec", "workloadRef", "kind")) in IN_PLACE:
+        return _in_place(rollout, inventory)
     draft = Draft(rollout, service_name(source.key.name), scaled=("Rollout", source.key.name))
     draft.replaces.append(source.key)
     spec = rollout.at("spec")
     draft.labels = labels_of(rollout)
     draft.spec["template"] = _written_template(draft, spec, inventory)
     read_size(draft, spec)
+    _adopt_stable(draft, inventory)
+    return _with_stages(draft, spec, inventory)
+
+
+def _in_place(rollout: Fields, inventory: Inventory) -> Draft | None:
+    """Argo cannot run such a workload, so the pods are the workload's own."""
+    spec, key = rollout.at("spec"), rollout.source.key
+    workload = _referenced(spec, inventory)
+    if workload.used or maker_of(workload) or not (draft := from_referenced(workload, inventory)):
+        rollout.source.leave(f"is left out, as {workload.key} cannot become its service")
+        return None
+    draft.origin, draft.labels = rollout, labels_of(rollout)
+    draft.replaces.append(key)
+    read_deadline(draft, spec)
+    return _with_stages(draft, spec, inventory)
+
+
+def _with_stages(draft: Draft, spec: Fields, inventory: Inventory) -> Draft:
     spec.take_if("progressDeadlineAbort", True)
     spec.at("analysis")
-    _adopt_stable(draft, inventory)
     strategy = spec.at("strategy")
     if "blueGreen" in strategy:
         _blue_green(draft, strategy.at("blueGreen"), inventory)
@@ -40,15 +68,20 @@ def from_rollout(source: SourceObject, inventory: Inventory) -> Draft:
 def _written_template(draft: Draft, spec: Fields, inventory: Inventory) -> Manifest:
     if "workloadRef" not in spec:
         return template_of(spec)
+    workload = _referenced(spec, inventory)
+    draft.replaces.append(workload.key)
+    workload.leave(f"gave its pod template to the Rollout {draft.origin.source.key.name}; drop it")
+    return template_of(Fields(workload, (), workload.value).at("spec"))
+
+
+def _referenced(spec: Fields, inventory: Inventory) -> SourceObject:
     spec.pick("selector", "template")  # Argo leaves an empty one beside a reference
     ref = spec.at("workloadRef")
     ref.pick("apiVersion", "scaleDown")
     kind, name = ref.text("kind") or "Deployment", ref.required("name")
-    if not (workload := inventory.find((DEPLOYMENT[0], kind), draft.namespace, name)):
+    if not (workload := inventory.find((DEPLOYMENT[0], kind), spec.source.key.namespace, name)):
         raise ref.fault("name", f"the {kind} {name} has the pod template; import it as well")
-    draft.replaces.append(workload.key)
-    workload.leave(f"gave its pod template to the Rollout {draft.origin.source.key.name}; drop it")
-    return template_of(Fields(workload, (), workload.value).at("spec"))
+    return workload
 
 
 def _adopt_stable(draft: Draft, inventory: Inventory) -> None:
@@ -78,7 +111,7 @@ def _adopt_stable(draft: Draft, inventory: Inventory) -> None:
 def _services(
     draft: Draft, strategy: Fields, main: str, preview: str, inventory: Inventory
 ) -> None:
-    if name := strategy.text(main):
+    if (name := strategy.text(main)) and not draft.is_in_place:  # whose routes decide
         if service := inventory.find(SERVICE, draft.namespace, name):
             take_service(draft, service)
         else:

@@ -26,6 +26,7 @@ def cutover_commands(drafts: Sequence[Draft], kept: Iterable[ObjectKey]) -> list
         for draft in drafts
         for name in (draft.spec.get("otherServices", ()) if draft.workload else ())
     }
+    adopted |= {ObjectKey.of(draft.read) for draft in drafts if draft.read}
     for key in (*kept, *(ObjectKey.of(each) for draft in drafts for each in draft.made)):
         if not (key.group in _ONLY_READ or compat.is_workload(key) or key in adopted):
             kind = f"{key.kind.lower()}.{key.group}".rstrip(".")

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from reconciler.core.labels import API_VERSION
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.importing.fields import Fields
+from reconciler.workloads import IN_PLACE, templates_of
 
 _SPEC_ORDER = (
+    "workloadRef",
     "adopt",
     "replicas",
     "autoscaling",
@@ -32,10 +34,11 @@ def service_name(name: str) -> str:
 
 @dataclass(eq=False)
 class Draft:
-    origin: Fields  # the Deployment, Rollout or Canary
+    origin: Fields  # the workload, Rollout or Canary
     name: str
     workload: tuple[str, str] | None = None  # the kind and name of what runs its pods
     scaled: tuple[str, str] | None = None  # and of what an autoscaler points at
+    read: Manifest | None = None  # that workload, if it stays a document for `workloadRef`
     labels: Manifest = field(default_factory=dict)
     spec: Manifest = field(default_factory=dict)
     policy: Manifest = field(default_factory=dict)
@@ -61,6 +64,14 @@ class Draft:
         found: Manifest = dig(self.spec, "template", "metadata", "labels", default={})
         return found
 
+    @property
+    def pod_templates(self) -> list[Manifest]:
+        return templates_of(self.read) if self.read else [self.spec["template"]]
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.read is not None and self.read["kind"] in IN_PLACE
+
     def end_with_an_approval(self) -> None:
         self.stages = self.stages or [{"traffic": 0, "replicas": 1}]
         self.stages[-1]["approval"] = True
@@ -71,7 +82,11 @@ class Draft:
 
     def documents(self) -> list[Manifest]:
         spec, policies = dict(self.spec), []
-        if self.workload == ("Deployment", self.name):
+        if self.read:
+            spec.pop("template", None)
+            reference = {"kind": self.read["kind"], "name": self.read["metadata"]["name"]}
+            spec |= {"workloadRef": reference, "adopt": True}
+        elif self.workload == ("Deployment", self.name):
             spec["adopt"] = True
         elif self.workload:
             spec["adopt"] = {"from": dict(zip(("kind", "name"), self.workload, strict=True))}

@@ -1,6 +1,7 @@
 """Other tools have no pod budget, so their stages may need one that is larger, or other pods."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from pydantic import ValidationError
 
@@ -16,7 +17,9 @@ _LARGER_SURGES = (1, 2, "10%", "20%", "25%", "34%", "50%", "75%", "100%")
 
 
 def fit_stages(draft: Draft) -> None:
-    if not draft.stages:
+    if draft.is_in_place:
+        _fit_in_place(draft)
+    if draft.is_in_place or not draft.stages:
         return
     if scaling := draft.spec.get("autoscaling"):
         least, most = max(1, scaling["min"]), min(scaling["max"], MAX_REPLICAS)
@@ -37,6 +40,22 @@ def fit_stages(draft: Draft) -> None:
             if advice:
                 draft.origin.remark(None, advice)
             return
+
+
+def _fit_in_place(draft: Draft) -> None:
+    """There is no spare pod, so a stage is only a share of the pods, and all of them serve."""
+    draft.policy = _without(_without(draft.policy, "strategy"), "surge")
+    for stage in draft.stages:
+        _fit_routes(draft, stage)
+        if stage.pop("experiment", None):
+            stage |= {"approval": True, "replicas": 1}
+            draft.origin.remark(None, "an experiment needs spare pods, so it became an approval")
+        if stage.pop("replicas", None) and not stage["traffic"]:
+            stage["traffic"] = 1
+            advice = "a pod that is updated in place serves at once, so a stage without traffic"
+            draft.origin.remark(None, f"{advice} now updates 1% of the pods, and at least one")
+    for before, stage in pairwise(draft.stages):
+        stage["traffic"] = max(before["traffic"], stage["traffic"])
 
 
 def _fit_routes(draft: Draft, stage: Manifest) -> None:

@@ -1,4 +1,4 @@
-"""A Flagger Canary, with the Deployment that it targets."""
+"""A Flagger Canary, with the Deployment or DaemonSet that it targets."""
 
 from reconciler.core.objects import Manifest, dig
 from reconciler.importing.cutover import kubectl
@@ -7,11 +7,13 @@ from reconciler.importing.fields import Fields, SourceObject
 from reconciler.importing.flagger_checks import Checks
 from reconciler.importing.flagger_network import provider_of, read_service
 from reconciler.importing.inventory import DEPLOYMENT, HPA, SCALED_OBJECT, Inventory
+from reconciler.importing.referenced import from_referenced, is_readable
 from reconciler.importing.workload import from_deployment, labels_of, read_deadline, template_of
 from reconciler.spec.revision import config_references
 
 _PRIMARY = "-primary"
 _SELECTOR_LABELS = ("app", "name", "app.kubernetes.io/name")  # it marks the first that is there
+_ON_NO_NODE = "flagger.app/scale-to-zero"  # the node selector that stops a DaemonSet
 _ITERATIONS_WITHOUT_A_ROUTER = 10  # Flagger's
 
 
@@ -21,12 +23,15 @@ def from_canary(source: SourceObject, inventory: Inventory) -> Draft | None:
     ref = spec.at("targetRef")
     ref.take("apiVersion")
     kind, name = ref.text("kind") or "Deployment", ref.required("name")
-    if kind != "Deployment":
-        source.leave(f"is left out: only a Deployment can be rolled out, and this has a {kind}")
+    if kind not in ("Deployment", "DaemonSet"):
+        source.leave(f"is left out: it targets a {kind}, and not a Deployment or a DaemonSet")
         return None
-    if not (target := inventory.find(DEPLOYMENT, source.key.namespace, name)):
-        raise ref.fault("name", f"the Deployment {name} has the pod template; import it as well")
-    draft = from_deployment(target)
+    if not (target := inventory.find((DEPLOYMENT[0], kind), source.key.namespace, name)):
+        raise ref.fault("name", f"the {kind} {name} has the pod template; import it as well")
+    draft = from_deployment(target) if kind == "Deployment" else _daemon_set(target, inventory)
+    if not draft:
+        source.leave(f"is left out, as {target.key} cannot become its service")
+        return None
     draft.origin = canary
     draft.labels = labels_of(canary) | draft.labels
     read_deadline(draft, spec)
@@ -38,6 +43,7 @@ def from_canary(source: SourceObject, inventory: Inventory) -> Draft | None:
     orphan = (f"canary.{source.key.group}/{source.key.name}", "--cascade=orphan")
     # The canary Service selects no pod of the primary, so it is made again and not adopted.
     in_the_way = (f"service/{draft.name}-canary", *_scaler_copy(draft, spec, inventory))
+    in_the_way += (f"daemonset/{name}",) if draft.read else ()  # which Flagger keeps on no node
     draft.releases += (kubectl("delete", draft.namespace, *x) for x in (orphan, in_the_way))
     field = "canaryAnalysis" if "canaryAnalysis" in spec else "analysis"
     if spec.flag("skipAnalysis"):
@@ -47,21 +53,49 @@ def from_canary(source: SourceObject, inventory: Inventory) -> Draft | None:
     return draft
 
 
+def _daemon_set(target: SourceObject, inventory: Inventory) -> Draft | None:
+    """Its pods run in Flagger's copy, whose name and selector cannot change while they do."""
+    is_sound = is_readable(target, inventory, "so it stays with Flagger")
+    target.leave()
+    if not (is_sound and (draft := from_referenced(target, inventory)) and draft.read):
+        return None
+    spec, key = draft.read["spec"], target.key._replace(name=target.key.name + _PRIMARY)
+    selector = dig(spec, "selector", "matchLabels", default={})
+    if not (label := next((each for each in _SELECTOR_LABELS if each in selector), None)):
+        del inventory.kept[target.key]
+        target.leave(f"stays with Flagger, as it selects by none of {', '.join(_SELECTOR_LABELS)}")
+        return None
+    spec["selector"] = {"matchLabels": {label: f"{selector[label]}{_PRIMARY}"}}
+    draft.pod_labels.update(spec["selector"]["matchLabels"])
+    pod = spec["template"]["spec"]
+    if dig(pod, "nodeSelector", default={}).pop(_ON_NO_NODE, None) and not pod["nodeSelector"]:
+        del pod["nodeSelector"]
+    draft.read["metadata"]["name"] = key.name
+    inventory.kept[key], draft.kept = inventory.kept.pop(target.key), [key]
+    draft.replaces.append(target.key)
+    target.leave(f"is imported as {key.name}, which runs its pods; edit that from now on")
+    return draft
+
+
 def _adopt_primary(draft: Draft, target: SourceObject, inventory: Inventory) -> None:
     """Adoption overlooks what Flagger adds to the primary's copy of the template."""
-    draft.workload = ("Deployment", target.key.name + _PRIMARY)
+    draft.workload = (target.key.kind, target.key.name + _PRIMARY)
     draft.primary = draft.workload[1]
     draft.replaces.append(target.key._replace(name=draft.primary))
-    if label := next((each for each in _SELECTOR_LABELS if each in draft.pod_labels), None):
+    label = next((each for each in _SELECTOR_LABELS if each in draft.pod_labels), None)
+    if label and not draft.read:
         draft.stable_labels = {label: draft.pod_labels[label] + _PRIMARY}
     is_settled = dig(draft.origin.value, "status", "phase") in (None, "Initialized", "Succeeded")
-    if primary := inventory.find(DEPLOYMENT, draft.namespace, draft.workload[1]):
+    if primary := inventory.find(target.key[:2], draft.namespace, draft.primary):
         primary.leave()
         running = Fields(primary, (), primary.value).at("spec")
-        draft.spec["replicas"] = running.whole("replicas", 1)
         if not is_settled:
             draft.spec["template"] = _as_written(template_of(running), draft.pod_labels)
-    elif not draft.spec["replicas"]:
+        if draft.read:
+            draft.read["spec"]["template"] = draft.spec["template"]
+        else:
+            draft.spec["replicas"] = running.whole("replicas", 1)
+    elif not (draft.read or draft.spec["replicas"]):
         draft.spec["replicas"] = 1
         draft.origin.remark(None, f"Flagger keeps {target.key.name} at 0; set `replicas` yourself")
     if not is_settled:

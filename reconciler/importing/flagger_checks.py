@@ -11,6 +11,7 @@ from reconciler.importing.flagger_queries import (
     DURATION,
     SUCCESS_RATE,
     built_in_query,
+    for_one_workload,
     from_template,
 )
 from reconciler.importing.inventory import METRIC_TEMPLATE, Inventory, refusal_of
@@ -121,6 +122,8 @@ class Checks:
             prometheus["query"] = built_in_query(name, self.provider, window)
         else:
             raise NotCarried(f"write it as a metric that selects {tag('revision-name')}")
+        if self.draft.is_in_place:
+            prometheus["query"] = for_one_workload(prometheus["query"], self.draft)
         if "address" not in prometheus:
             advice = "names no metricsServer; give the controller ARGO_ROLLOUTS_PROMETHEUS_ADDRESS"
             self.spec.remark(None, advice)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from reconciler.core.objects import Manifest
+from reconciler.importing.draft import Draft
 from reconciler.importing.fields import SourceObject
 from reconciler.importing.queries import NEW, OLD, NotCarried, blind_label
 from reconciler.importing.workload import labels_of
@@ -50,6 +51,16 @@ def built_in_query(metric: str, provider: str, window: str) -> str:
         return f"100 * (sum(rate({counter}{{{side},{good}}}[{window}])) or vector(0))\n/ {every}\n"
     scale = "1000 * " if "_seconds_" in histogram else ""
     return f"{scale}histogram_quantile(0.99, sum by (le) (rate({histogram}{{{side}}}[{window}])))"
+
+
+def for_one_workload(query: str, draft: Draft) -> str:
+    """Where one workload runs every revision, only a route's backends tell them apart by name."""
+    if draft.is_split:
+        query = query.replace(f'destination_workload="{NEW}"', f'destination_service_name="{NEW}"')
+    if label := blind_label(query, is_in_place=True):
+        advice = "select the new pods by the label reconciler.dev/revision"
+        raise NotCarried(f"`{label}` is the same for every revision of a DaemonSet; {advice}")
+    return query
 
 
 def from_template(

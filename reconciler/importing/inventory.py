@@ -1,23 +1,28 @@
 """Everything that was given to import, and the part of it that goes on as it is."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from reconciler.core.errors import Invalid
-from reconciler.core.objects import Manifest, ObjectKey, dig
+from reconciler.core.errors import Invalid, Problem
+from reconciler.core.files import File
+from reconciler.core.objects import Manifest, ObjectKey, dig, digest
 from reconciler.importing.fields import SourceObject
 from reconciler.importing.tidy import tidy_object
 from reconciler.repository.assembling.monitors import MONITORS
+from reconciler.repository.loader import Loader
 from reconciler.repository.reading.entries import contents
 from reconciler.spec.experiment_document import with_fixed_name
 from reconciler.spec.hook_annotations import hook_annotation
 from reconciler.spec.reader import Document, read_documents
 from reconciler.spec.schema import fault
+from reconciler.workloads import READABLE
 
 Kind = tuple[str, str]  # with its group
 
 DEPLOYMENT, REPLICA_SET = ("apps", "Deployment"), ("apps", "ReplicaSet")
+# These stay documents of their own, which `workloadRef` names.
+REFERENCED = tuple((x.group, x.kind) for x in READABLE.values() if x.kind != DEPLOYMENT[1])
 SERVICE, CONFIG_MAP, SECRET = ("", "Service"), ("", "ConfigMap"), ("", "Secret")
 ROLLOUT, CANARY = ("argoproj.io", "Rollout"), ("flagger.app", "Canary")
 METRIC_TEMPLATE = ("flagger.app", "MetricTemplate")
@@ -29,8 +34,6 @@ DESTINATION_RULE = ("networking.istio.io", "DestinationRule")
 INGRESS = ("networking.k8s.io", "Ingress")
 # A cluster is asked for these only to see whether they name or select what is imported.
 BYSTANDERS = (
-    ("apps", "StatefulSet"),
-    ("apps", "DaemonSet"),
     ("batch", "CronJob"),
     ("policy", "PodDisruptionBudget"),
     ("networking.k8s.io", "NetworkPolicy"),
@@ -81,6 +84,12 @@ def refusal_of(manifest: Manifest) -> str:
     return problems[0].message if problems else ""
 
 
+def problems_in(texts: Mapping[str, str]) -> tuple[Problem, ...]:
+    """What `validate` says of these files."""
+    files = {path: File(digest(text), len(text), text.encode) for path, text in texts.items()}
+    return Loader("", None, None).load(files).problems
+
+
 class Inventory:
     def __init__(self, sources: Iterable[SourceObject]) -> None:
         self.sources: dict[ObjectKey, SourceObject] = {}
@@ -114,3 +123,9 @@ class Inventory:
                 head = {"name": source.key.name, "namespace": namespace}
                 manifest["metadata"] = head | manifest["metadata"] | head
         return self.kept[source.key]
+
+    def keep_if_valid(self, source: SourceObject) -> None:
+        if refusal := refusal_of(tidy_object(source.value)):
+            source.leave(f"is left out: {refusal}")
+        else:
+            self.keep(source)

@@ -52,7 +52,8 @@ def _in_texts(manifest: Manifest, drafts: Sequence[Draft]) -> Iterator[tuple[Loc
         if ARGO_HASH in (text, location[-1]):
             yield location, f"a service's pods have no such label; use {labels.REVISION}"
         for draft in drafts if "=" in text or "-primary" in text else ():
-            if draft.primary and re.search(rf"(?<![\w-]){re.escape(draft.primary)}\b", text):
+            ends = draft.primary and not draft.is_in_place
+            if ends and re.search(rf"(?<![\w-]){re.escape(draft.primary)}\b", text):
                 yield location, f"names {draft.primary}, which a rollout will end; {_BY_LABEL}"
             elif any(x in text for x in _names(draft)) and _measures(text, draft):
                 advice = f"measures by a name that becomes {draft.name}-REVISION"

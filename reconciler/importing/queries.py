@@ -32,6 +32,8 @@ def renamed(query: str, draft: Draft, values: Mapping[str, str]) -> str:
         text = fill(written, values)
         if _is_backend(label, query):
             new = _backend(text, draft)
+        elif draft.is_in_place:
+            return found[0]  # its workload and its pods keep their names
         elif _OF_A_WORKLOAD.fullmatch(label) and text == old:
             new = f"{text}|{_any_revision(draft)}"  # adopted pods keep the old name
         elif _OF_A_POD.fullmatch(label) and old != draft.name and text.startswith(f"{old}-"):
@@ -46,11 +48,11 @@ def renamed(query: str, draft: Draft, values: Mapping[str, str]) -> str:
     return _MATCHER.sub(matcher, query)
 
 
-def blind_label(query: str) -> str:
+def blind_label(query: str, *, is_in_place: bool = False) -> str:
     """A label that is compared with the new revision's name, and never holds it."""
     for label, _, _, text in _MATCHER.findall(query):
         is_named = _OF_A_WORKLOAD.fullmatch(label) or _OF_A_POD.fullmatch(label)
-        if NEW in text and not (is_named or _is_backend(label, query)):
+        if NEW in text and not ((is_named and not is_in_place) or _is_backend(label, query)):
             return str(label)
     return ""
 

@@ -10,6 +10,8 @@ from reconciler.spec.revision import config_references
 
 
 def find_restarts(draft: Draft, inventory: Inventory) -> None:
+    if draft.read and not draft.primary:
+        return  # its service reads the annotations itself
     template = draft.spec["template"]
     read = {reference for reference, _, _ in config_references(template)}
     workloads = (inventory.sources.get(key) for key in draft.replaces)

@@ -10,6 +10,12 @@ from reconciler.importing.inventory import SERVICE, Inventory, maker_of
 from reconciler.importing.routes import callers_of
 from reconciler.importing.tidy import SET_BY_A_SERVER, tidy_object, without_marks
 from reconciler.spec.exposure import Exposure
+from reconciler.workloads.leader_worker_set import (
+    GROUP,
+    LEADER_WORKER_SET,
+    is_group,
+    is_part_of_a_set,
+)
 
 ARGO_HASH = "rollouts-pod-template-hash"
 
@@ -24,6 +30,15 @@ def selects(service: SourceObject, pod_labels: object) -> bool:
     return bool(pairs) and all(dig(pod_labels, name) == value for name, value in pairs)
 
 
+def worker_labels(workload: Manifest) -> Manifest:
+    """Of a LeaderWorkerSet. Empty if its groups are only leaders."""
+    group = dig(workload, "spec", GROUP)
+    written = dig(group, "workerTemplate", "metadata", "labels", default={})
+    if dig(group, "size", default=1) == 1 or not isinstance(written, dict):
+        return {}
+    return written | LEADER_WORKER_SET.added_labels(workload)
+
+
 def find_services(drafts: Sequence[Draft], inventory: Inventory) -> None:
     """Of one namespace. One that selects other pods as well is not taken, or they would lose it."""
     namespace = drafts[0].namespace
@@ -35,10 +50,15 @@ def find_services(drafts: Sequence[Draft], inventory: Inventory) -> None:
         if each.used or maker_of(each) or each.key.name in previews:
             continue
         selected = [owner for owner, marks in pods.items() if selects(each, marks)]
-        if not (ours := [x for x in drafts if x in selected or selects(each, x.pod_labels)]):
+        ours = [x for x in drafts if x in selected or selects(each, x.pod_labels)]
+        if not (ours := ours or [x for x in drafts if _governs(each, x)]):
             continue
-        if obstacle := _obstacle(each, ours[0], selected):
-            inventory.keep(each)["spec"]["selector"].pop(ARGO_HASH, None)
+        obstacle = _obstacle(each, ours[0], selected, drafts)
+        if ours[0].is_in_place and not _is_routed(each, inventory):
+            inventory.keep(each)  # it goes on working, as the pods keep their labels
+            ours[0].kept.append(each.key)
+        elif obstacle:
+            dig(inventory.keep(each), "spec", "selector", default={}).pop(ARGO_HASH, None)
             ours[0].kept.append(each.key)
             each.leave(f"{obstacle}, so it is kept as it is, and meets a revision before its gates")
         else:
@@ -51,8 +71,12 @@ def _other_pods(
     drafts: Sequence[Draft], inventory: Inventory
 ) -> Iterator[tuple[ObjectKey, object]]:
     replaced = {key for draft in drafts for key in draft.replaces}
+    replaced |= {ObjectKey.of(draft.read) for draft in drafts if draft.read}
     for source in inventory.in_namespace(drafts[0].namespace):
         key, is_part = source.key, source.key.kind in ("Pod", "ReplicaSet")
+        is_part |= is_part_of_a_set(source.value)
+        if is_group(source.value):
+            yield key, worker_labels(source.value)
         if not (
             key in replaced or key.kind == "Job" or (is_part and (source.used or maker_of(source)))
         ):
@@ -61,17 +85,34 @@ def _other_pods(
                 yield key, marks
 
 
-def _obstacle(service: SourceObject, draft: Draft, selected: list[Draft | ObjectKey]) -> str:
-    spec = service.value["spec"]
+def _governs(service: SourceObject, draft: Draft) -> bool:
+    """It gives the pods their DNS names."""
+    name = draft.read["metadata"]["name"] if draft.read and is_group(draft.read) else None
+    return bool(service.key.name == dig(draft.read, "spec", "serviceName", default=name))
+
+
+def _is_routed(service: SourceObject, inventory: Inventory) -> bool:
+    callers = callers_of(service.key.name, service.key.namespace, inventory)
+    return any(key.kind != "Ingress" for key in callers)
+
+
+def _obstacle(
+    service: SourceObject, draft: Draft, selected: list[Draft | ObjectKey], drafts: Sequence[Draft]
+) -> str:
+    spec = dig(service.value, "spec")
+    if any(_governs(service, each) for each in drafts):
+        return "gives the pods their DNS names"
     if other := next((each for each in selected if each is not draft), None):
         key = other.origin.source.key if isinstance(other, Draft) else other
-        return f"selects the pods of {key} too"
+        return f"selects the {'workers' if key in draft.replaces else 'pods'} of {key} too"
     if not selected:
         return "selected no stable pod"
     if not mappings(spec.get("ports")):
         return "has no ports"
-    if spec.get("publishNotReadyAddresses") and service.key.name != draft.name:
+    if spec.get("publishNotReadyAddresses") and (draft.read or service.key.name != draft.name):
         return "is for the pods to find each other"
+    if draft.is_in_place and spec.get("internalTrafficPolicy") == "Local":
+        return "keeps each request on its node, which a split between revisions cannot"
     return ""
 
 
@@ -81,7 +122,7 @@ def _share_out(draft: Draft, services: list[SourceObject], inventory: Inventory)
     if services and "ports" not in draft.spec:
         services.sort(key=lambda each: _rank(each, draft, inventory))
         take_service(draft, services.pop(0))
-    elif "ports" not in draft.spec:
+    elif "ports" not in draft.spec and not draft.read:
         if inventory.find(SERVICE, draft.namespace, draft.name):
             draft.name = service_name(f"{draft.name[:58]}-pods")
             advice = f"is imported as {draft.name}, since the Service of its name is not its alone"

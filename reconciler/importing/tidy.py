@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from reconciler.core.objects import Manifest
+from reconciler.core.objects import Manifest, mappings
 
 SET_BY_A_SERVER = (
     "creationTimestamp",
@@ -17,6 +17,7 @@ SET_BY_A_SERVER = (
 _MARKS = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
     "rollout.argoproj.io/",
     "argo-rollouts.argoproj.io/",
     "argocd.argoproj.io/tracking-id",
@@ -81,6 +82,26 @@ _SPECS: dict[tuple[str, str], Manifest] = {
     ("gateway.networking.k8s.io", "HTTPRoute"): _GATEWAY_ROUTE,
     ("gateway.networking.k8s.io", "GRPCRoute"): _GATEWAY_ROUTE,
 }
+_PACE = {"partition": 0, "maxSurge": 0, "maxUnavailable": 1}
+_WORKLOAD = {
+    "serviceName": "",
+    "podManagementPolicy": "OrderedReady",
+    "revisionHistoryLimit": 10,
+    "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+    "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": _PACE},
+    "rolloutStrategy": {"type": "RollingUpdate", "rollingUpdateConfiguration": _PACE},
+    "startupPolicy": "LeaderCreated",
+    "networkConfig": {"subdomainPolicy": "Shared"},
+}
+_INSIDE_A_WORKLOAD = {
+    "leaderWorkerTemplate": {"restartPolicy": "RecreateGroupOnPodRestart"},
+    "volumeClaimTemplates": {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"creationTimestamp": None},
+        "spec": {"volumeMode": "Filesystem"},
+    },
+}
 
 
 def without_marks(entries: Manifest) -> Manifest:
@@ -105,6 +126,23 @@ def tidy_object(manifest: Manifest) -> Manifest:
         for name in assigned + ["clusterIP"] * (spec.get("clusterIP") != "None"):
             spec.pop(name, None)
     return tidy
+
+
+def tidy_workload(manifest: Manifest) -> Manifest:
+    """A StatefulSet, a DaemonSet or a LeaderWorkerSet, apart from its pod templates."""
+    tidy = tidy_object(manifest)
+    if isinstance(spec := tidy.get("spec"), dict):
+        _strip(spec, _INSIDE_A_WORKLOAD)
+        for claim in mappings(spec.get("volumeClaimTemplates")):
+            claim.pop("status", None)
+        tidy["spec"] = {k: v for k, v in spec.items() if not _is_default(v, _WORKLOAD.get(k))}
+    return tidy
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, dict) and isinstance(default, dict):
+        return all(_is_default(item, default.get(name)) for name, item in value.items())
+    return value is None or bool(value == default)
 
 
 def tidy_template(template: Manifest) -> Manifest:

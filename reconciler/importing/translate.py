@@ -9,8 +9,7 @@ from reconciler import compat
 from reconciler.compat.krane import documents as krane
 from reconciler.core import labels
 from reconciler.core.errors import Problem
-from reconciler.core.files import File
-from reconciler.core.objects import Manifest, ObjectKey, dig, digest, marked
+from reconciler.core.objects import Manifest, ObjectKey, dig, marked
 from reconciler.importing import inventory as kinds
 from reconciler.importing.argo import from_rollout
 from reconciler.importing.attached import find_policies
@@ -20,22 +19,30 @@ from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Note, SourceObject
 from reconciler.importing.fitting import fit_stages
 from reconciler.importing.flagger import from_canary
-from reconciler.importing.inventory import Inventory, maker_of, refusal_of
+from reconciler.importing.inventory import Inventory, maker_of, problems_in
 from reconciler.importing.mentions import find_mentions
+from reconciler.importing.referenced import from_referenced, name_apart
 from reconciler.importing.renaming import rename_in_analyses
 from reconciler.importing.restarts import find_restarts
 from reconciler.importing.routes import find_routes
 from reconciler.importing.scalers import find_scaler
 from reconciler.importing.services import find_services
-from reconciler.importing.tidy import tidy_object
 from reconciler.importing.workload import from_deployment
-from reconciler.repository.loader import Loader
 from reconciler.spec.hook_annotations import hook_annotation
 from reconciler.spec.revision import config_references
 from reconciler.spec.writer import dump_documents
+from reconciler.workloads.leader_worker_set import is_part_of_a_set
 
 # What Kubernetes makes by itself, and will make again.
-_BY_PRODUCTS = ("Pod", "ReplicaSet", "Endpoints", "EndpointSlice", "AnalysisRun", "Event")
+_BY_PRODUCTS = (
+    "Pod",
+    "ReplicaSet",
+    "ControllerRevision",
+    "Endpoints",
+    "EndpointSlice",
+    "AnalysisRun",
+    "Event",
+)
 _KRANE_PARTS = {
     "base": kinds.DEPLOYMENT,
     "service": kinds.SERVICE,
@@ -56,11 +63,7 @@ class Imported:
     handover: list[str]
 
     def problems(self) -> tuple[Problem, ...]:
-        """What `validate` says of the files."""
-        files = {
-            path: File(digest(text), len(text), text.encode) for path, text in self.files.items()
-        }
-        return Loader("", None, None).load(files).problems
+        return problems_in(self.files)
 
 
 def translate(sources: Iterable[SourceObject]) -> Imported:
@@ -72,6 +75,7 @@ def translate(sources: Iterable[SourceObject]) -> Imported:
         neighbours[draft.namespace].append(draft)
     for each in neighbours.values():
         find_services(each, inventory)
+        name_apart(each, inventory)
     for draft in drafts:
         find_routes(draft, inventory)
         find_scaler(draft, inventory)
@@ -101,6 +105,8 @@ def _set_aside(inventory: Inventory) -> None:
             source.leave("Secrets are never copied; it stays where it is")
         elif dig(marks, labels.OWNER) or dig(marks, labels.SERVICE):
             source.leave("" if maker_of(source) else "is left out, as a reconciler runs it already")
+        elif is_part_of_a_set(source.value):
+            source.leave()
         elif compat.is_workload(source.key) or dig(marks, krane.POLICY):
             inventory.keep(source)  # these are read as they are
         elif source.key.kind == krane.KIND:
@@ -123,15 +129,20 @@ def _unhook(source: SourceObject) -> None:
 
 
 def _drafts(inventory: Inventory) -> list[Draft]:
-    """Canaries and Rollouts go first, as they speak for their Deployments."""
+    """Canaries and Rollouts go first, as they speak for their workloads."""
     canaries = [from_canary(each, inventory) for each in inventory.of(kinds.CANARY)]
     rollouts = [from_rollout(each, inventory) for each in inventory.of(kinds.ROLLOUT)]
-    others = [x for x in inventory.of(kinds.DEPLOYMENT) if not (x.used or maker_of(x))]
-    return [*filter(None, canaries), *rollouts, *map(from_deployment, others)]
+
+    def others(*wanted: kinds.Kind) -> list[SourceObject]:
+        return [x for kind in wanted for x in inventory.of(kind) if not (x.used or maker_of(x))]
+
+    deployments = [from_deployment(each) for each in others(kinds.DEPLOYMENT)]
+    referenced = [from_referenced(each, inventory) for each in others(*kinds.REFERENCED)]
+    return list(filter(None, [*canaries, *rollouts, *deployments, *referenced]))
 
 
 def _keep_config(draft: Draft, inventory: Inventory) -> None:
-    for reference, _, _ in config_references(draft.spec["template"]):
+    for reference, _, _ in config_references(*draft.pod_templates):
         kind, _, name = reference.partition("/")
         source = inventory.find(("", kind), draft.namespace, name)
         if source and kind == "ConfigMap" and not (source.used or maker_of(source)):
@@ -149,10 +160,8 @@ def _settle(source: SourceObject, inventory: Inventory) -> None:
         source.leave()
     elif source.is_export:
         source.leave("is left out, as no imported service names it; it stays in the cluster")
-    elif refusal := refusal_of(tidy_object(source.value)):
-        source.leave(f"is left out: {refusal}")
     else:
-        inventory.keep(source)
+        inventory.keep_if_valid(source)
 
 
 def _files(drafts: list[Draft], inventory: Inventory) -> dict[str, str]:

@@ -72,11 +72,13 @@ def read_strategy(draft: Draft, strategy: Fields) -> None:
         read_pace(draft, strategy.at("rollingUpdate"))
 
 
-def read_pace(draft: Draft, limits: Fields) -> None:
-    step = limits.amount("maxSurge", _USUAL_STEP)
+def read_pace(
+    draft: Draft, limits: Fields, usual_surge: str = _USUAL_STEP, usual_step: str = _USUAL_STEP
+) -> None:
+    step = limits.amount("maxSurge", usual_surge)
     if step.number:
-        limits.take_if("maxUnavailable", 0, "0", "0%", _USUAL_STEP)
+        limits.take_if("maxUnavailable", 0, "0", "0%", usual_step)
     else:
         draft.policy["strategy"] = "resourceUtil"
-        step = limits.amount("maxUnavailable", _USUAL_STEP)
+        step = limits.amount("maxUnavailable", usual_step)
     draft.policy["surge"] = str(step) if step.percent and step.number else int(step.number) or 1

@@ -98,6 +98,9 @@ class StatefulSetKind(InPlaceKind):
             if dig(written, "spec", _RETENTION, event) not in (None, "Retain"):
                 advice = "a commit, a revert or a resize could then delete data; make it Retain"
                 yield ("spec", _RETENTION, event), advice
+        at = ("spec", "updateStrategy", "rollingUpdate", "partition")
+        if dig(written, *at) not in (None, 0, "0"):
+            yield at, "holds pods back, and a rollout would replace them; use a stage's approval"
         if (claims := dig(written, "spec", "volumeClaimTemplates")) and not mappings(claims):
             yield ("spec", "volumeClaimTemplates"), "must be a list of claims"
         if not isinstance(dig(written, "spec", "ordinals", "start", default=0), int):
