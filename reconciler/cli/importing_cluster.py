@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from reconciler.cli.options import KubeOptions
+from reconciler.cli.output import complain
 from reconciler.compat.krane import documents as krane
 from reconciler.controller.informers.policy_kinds import custom_versions, policy_kinds
 from reconciler.core.errors import BadInput, Unreachable
@@ -23,7 +24,6 @@ _LISTED = (
     kinds.ROLLOUT,
     kinds.DEPLOYMENT,
     kinds.REPLICA_SET,
-    *kinds.REFERENCED,
     kinds.SERVICE,
     kinds.HTTP_ROUTE,
     kinds.GRPC_ROUTE,
@@ -54,6 +54,11 @@ async def _objects(api: Api, namespace: str) -> list[Manifest]:
     found = []
     for kind in filter(served.__contains__, _LISTED):
         found += await api.list(served[kind], namespace)
+    for kind in filter(served.__contains__, kinds.REFERENCED):
+        try:
+            found += await api.list(served[kind], namespace)
+        except Refused as error:
+            complain(f"No {kind[1]} is imported: {error}")
     asked = set()
     for manifest in found:  # which grows, as a template may name others
         for key in _named_by(manifest, namespace):
@@ -73,7 +78,9 @@ async def _policies(api: Api, namespace: str, served: dict[Kind, Resource]) -> l
         with suppress(Refused, Unavailable):
             wanted |= {(x.group, x.kind) for x in policy_kinds(version, await api.schemas(version))}
     found: list[Manifest] = []
-    for kind in sorted(wanted.intersection(served).difference(_LISTED, kinds.BYSTANDERS)):
+    for kind in sorted(
+        wanted.intersection(served).difference(_LISTED, kinds.REFERENCED, kinds.BYSTANDERS)
+    ):
         with suppress(Refused):
             found += filter(targets, await api.list(served[kind], namespace))
     return found

@@ -11,6 +11,7 @@ from reconciler.routers import router_for_ref
 from reconciler.spec import defaults
 from reconciler.spec.policy import PolicyDocument
 from reconciler.spec.reader import read_documents
+from reconciler.spec.scalars import keyword
 from reconciler.spec.schema import parse
 from reconciler.workloads import READABLE
 
@@ -53,5 +54,8 @@ def workload_readers(entries: Iterable[Entry]) -> dict[ObjectKey, Entry]:
 def named_workload(entry: Entry) -> ObjectKey:
     """From the text of a Service that may be faulty."""
     reference = dig(entry.document.value, "spec", "workloadRef")
-    kind = READABLE.get(str(dig(reference, "kind")), READABLE["Deployment"])
+    try:
+        kind = READABLE[keyword(tuple(READABLE), dig(reference, "kind", default="Deployment"))]
+    except ValueError:
+        kind = READABLE["Deployment"]
     return kind.key(entry.key.namespace, str(dig(reference, "name")))

@@ -11,6 +11,7 @@ from reconciler.importing.services import selects, worker_labels
 from reconciler.importing.tidy import tidy_workload
 from reconciler.importing.workload import read_pace, template_of
 from reconciler.spec.schema import Location
+from reconciler.spec.workload_shapes import shape_faults
 from reconciler.spec.writer import dump_documents
 from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.leader_worker_set import GROUP, LEADER_WORKER_SET, SET_NAME, is_group
@@ -82,7 +83,7 @@ def _template_paths(written: Manifest) -> set[tuple[str, ...]]:
 
 
 def _obstacles(source: SourceObject, inventory: Inventory) -> Obstacles:
-    yield from READABLE[source.key.kind].faults(source.value)
+    yield from shape_faults(source.value) or READABLE[source.key.kind].faults(source.value)
     at = ("spec", "updateStrategy", "type")
     if source.key.kind in IN_PLACE and dig(source.value, *at) == "OnDelete":
         yield at, _BY_HAND

@@ -8,6 +8,7 @@ from reconciler.render.immutable import change_of_workload, immutable_change
 from reconciler.repository.repository import Repository
 from reconciler.spec.resolved import Service
 from reconciler.spec.schema import fault
+from reconciler.spec.workload_shapes import shape_faults
 from reconciler.workloads import IN_PLACE
 
 
@@ -19,7 +20,9 @@ def impossible_changes(base: Repository, head: Repository) -> Iterator[Problem]:
             yield fault(after.entry.document, ("spec", "workloadRef"), why)
         elif new.kind.kind in IN_PLACE:
             running = before.service.workload if before else base.objects.get(new.workload_key)
-            if change := running and immutable_change(running, new):
+            if not running or shape_faults(running):
+                continue  # no cluster has taken it
+            if change := immutable_change(running, new):
                 yield fault(after.workload.document, ("spec", change[0]), change[1])
 
 

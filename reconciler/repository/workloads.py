@@ -23,14 +23,24 @@ def workloads(known: Iterable[ObjectKey], files: Collection[Contents]) -> set[Ob
         if _reads_a_workload(entry)
     }
     missing = named - readable
+    unclear = {x.key.namespace for contents in files for x in contents.entries if _is_unclear(x)}
     hidden = [x.unreadable for x in files if not x.all_named and _REFERENCE.search(x.unreadable)]
 
     def may_be_meant(key: ObjectKey) -> bool:
         is_in_text = any(key.kind.encode() in text or key.name.encode() in text for text in hidden)
         is_alike = any(key.kind == each.kind or key[2:] == each[2:] for each in missing)
-        return is_in_text or is_alike or (key.kind == "Deployment" and bool(hidden or missing))
+        is_usual = key.kind == "Deployment" and bool(hidden or missing)
+        return is_in_text or is_alike or is_usual or key.namespace in unclear
 
     return {key for key in readable if key in named or may_be_meant(key)}
+
+
+def _is_unclear(entry: Entry) -> bool:
+    """It has no pods of its own, and a fault hides the name of its workload."""
+    if entry.model or not _reads_a_workload(entry):
+        return False
+    spec = dig(entry.document.value, "spec")
+    return not (dig(spec, "workloadRef", "name") or "containers" in str(spec))
 
 
 def _reads_a_workload(entry: Entry) -> bool:

@@ -86,10 +86,16 @@ _TYPES = {
     "TopologySpreadConstraint": "maxSkew:integer minDomains:integer",
     "Affinity": "nodeAffinity:{any} podAffinity:{any} podAntiAffinity:{any}",
 }
-FIELDS = {
-    type_name: {word.split(":")[0]: word.partition(":")[2] or "any" for word in words.split()}
-    for type_name, words in _TYPES.items()
-}
+
+
+def fields_of(types: dict[str, str]) -> dict[str, dict[str, str]]:
+    return {
+        type_name: {word.split(":")[0]: word.partition(":")[2] or "any" for word in words.split()}
+        for type_name, words in types.items()
+    }
+
+
+FIELDS = fields_of(_TYPES)
 
 # Only keys that no later Kubernetes would add here: it did give pods a `resources`.
 _MISPLACED = {
@@ -135,7 +141,7 @@ def check_pod_template(
     template: Any, claims: Collection[object] = ()
 ) -> tuple[Manifest, list[tuple[Location, str]]]:
     """The normalised template, and each fault with its location. No message quotes a value."""
-    checker = _Checker()
+    checker = ShapeChecker()
     normal: Manifest = checker.check(template, "PodTemplateSpec", ())
     faults = checker.faults + _broken_rules(normal)
     # A field that is misplaced or misshapen would break these rules too.
@@ -143,10 +149,11 @@ def check_pod_template(
 
 
 @dataclass
-class _Checker:
+class ShapeChecker:
     """Notes what has the wrong shape, and puts an empty value in its place."""
 
     faults: list[tuple[Location, str]] = field(default_factory=list)
+    types: dict[str, dict[str, str]] = field(default_factory=lambda: FIELDS)
 
     def check(self, value: Any, shape: str, at: Location) -> Any:
         if shape == "any":
@@ -175,7 +182,7 @@ class _Checker:
         return normal
 
     def _object(self, value: Manifest, type_name: str, at: Location) -> Manifest:
-        fields = FIELDS[type_name]
+        fields = self.types[type_name]
         normal = {}
         explained = set()  # missing only because of a fault that is already noted
         for key, item in value.items():
@@ -197,7 +204,7 @@ class _Checker:
             if key in keys.split():
                 self.faults.append((at, f"`{key}` is at the wrong level; move it {where}"))
                 return "spec" if where == "under `spec`" else None
-        if meant := near_miss(key, list(FIELDS[type_name])):
+        if meant := near_miss(key, list(self.types[type_name])):
             self.faults.append((at, f"unknown field {key!r}; did you mean `{meant}`?"))
         return meant
 

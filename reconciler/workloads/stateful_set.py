@@ -101,8 +101,6 @@ class StatefulSetKind(InPlaceKind):
         at = ("spec", "updateStrategy", "rollingUpdate", "partition")
         if dig(written, *at) not in (None, 0, "0"):
             yield at, "holds pods back, and a rollout would replace them; use a stage's approval"
-        if (claims := dig(written, "spec", "volumeClaimTemplates")) and not mappings(claims):
-            yield ("spec", "volumeClaimTemplates"), "must be a list of claims"
         if not isinstance(dig(written, "spec", "ordinals", "start", default=0), int):
             yield ("spec", "ordinals", "start"), "must be a whole number"
 

@@ -5,7 +5,9 @@ import pytest
 
 from reconciler.rollout.progress import FormerRevision
 from reconciler.spec.reader import read_documents
+from reconciler.spec.writer import dump_documents
 from tests.support import documents as written
+from tests.support import workloads
 from tests.support.commands import SHOP, Site, config, service
 from tests.support.leader_worker_sets import leader_worker_set
 from tests.support.roles import PORTS, with_roles
@@ -191,3 +193,16 @@ def test_roles_keep_todays_counts_only_in_their_own_ratio(site, old, new, restor
     v1, _ = released(site, *({"shop.yaml": written.text(each)} for each in (old, new)))
     assert roll_back(site, v1) == ["shop.yaml"]
     assert site.read().services[SHOP].service == written.resolved([restored])
+
+
+@pytest.mark.parametrize("kind", workloads.KINDS)
+def test_a_workload_goes_back_in_its_own_document_and_keeps_its_other_fields(site, kind):
+    def files(image, **spec):
+        documents = [workloads.reader(kind), workloads.workload(kind, image, **spec)]
+        return {"all.yaml": dump_documents(documents)}
+
+    today = {"replicas": 5} if kind != "DaemonSet" else {}
+    today |= {"revisionHistoryLimit": 3} if kind != "LeaderWorkerSet" else {}
+    v1, _ = released(site, files("app:v1"), files("app:v2", **today))
+    assert roll_back(site, v1) == ["all.yaml"]
+    assert site.show("main", "all.yaml") == files("app:v1", **today)["all.yaml"]

@@ -36,7 +36,7 @@ SERVICE = [
     ("after: [^{service: shpo}]", "did you mean 'shop/shop'?"),
     ("after: [{cluster: a, ^for: 10}]", "needs a unit"),
     ("after: [{service: a, ^namespace: A}]", "lower-case"),
-    ("workloadRef: {name: a, ^kind: CronJob}", "choose from Deployment"),
+    ("workloadRef: {name: a, ^kind: CronJob}", "choose from DaemonSet, Deployment"),
 ]
 ROUTE = [
     ("^{hosts: [a.test]}", "needs a gateway"),

@@ -1,4 +1,4 @@
-"""What goes with a chart's Deployment once a service reads it: its Services and its autoscaler."""
+"""What goes with a chart's workload once a service reads it: its Services and its autoscaler."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -9,17 +9,17 @@ from reconciler.core import labels
 from reconciler.core.errors import Invalid
 from reconciler.core.objects import Manifest, ObjectKey, dig
 from reconciler.declarations.entry import Entry
+from reconciler.declarations.reference import scale_target
 from reconciler.declarations.service import Declared
 from reconciler.renderers.helm.output import release_of
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
 from reconciler.spec.service import Port
 from reconciler.workloads import IN_PLACE, WORKLOADS, template_of
-from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, WORKERS
 
 _DEPLOYMENT = ("apps", "Deployment")
 _OF_GROUPS = (LEADER_WORKER_SET.group, LEADER_WORKER_SET.kind)
-_SCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 _PORT_FIELDS = ("name", "port", "targetPort", "protocol", "appProtocol")
 
 
@@ -54,11 +54,17 @@ def with_fronts(declared: Declared, printed: Collection[Entry]) -> Declared:
     service, workload = declared.service, declared.workload
     if declared.entry.key.group != labels.GROUP:
         return declared  # another format finds its Services itself
+    _check_scalers(declared, printed)
     if service.kind.kind in IN_PLACE:
         return declared  # its pods keep the chart's labels, and their peers must find them all
-    _check_scalers(declared, printed)
     selecting = [entry for entry in printed if _leads_to(entry, workload)]
     for other_service in selecting:
+        if service.group and _reaches_workers(other_service, workload):
+            message = (
+                f"selects the workers of {workload.key} too, and a service leads only to leaders; "
+                "turn it off in the chart's values"
+            )
+            raise Invalid(fault(other_service.document, ("spec", "selector"), message))
         if other := next(
             (x for x in printed if x is not workload and _leads_to(other_service, x)), None
         ):
@@ -96,22 +102,27 @@ def _check_scalers(declared: Declared, printed: Collection[Entry]) -> None:
 
 
 def _scale_target(entry: Entry) -> ObjectKey | None:
-    target = dig(entry.document.value, "spec", "scaleTargetRef")
-    for group, kind in (_DEPLOYMENT, _OF_GROUPS) if entry.key[:2] in _SCALERS else ():
-        if dig(target, "kind", default="Deployment") == kind:
-            return ObjectKey(group, kind, entry.key.namespace, str(dig(target, "name")))
-    return None
+    return scale_target(entry.key, entry.document.value)
 
 
 def _leads_to(other_service: Entry, workload: Entry) -> bool:
-    """Pods that match but have none of its named ports, such as a worker's, get no requests."""
     kind = WORKLOADS.get(workload.key.kind)
     is_service = other_service.key[:3] == ("", "Service", workload.key.namespace)
     if not (is_service and kind and kind.group == workload.key.group):
         return False
-    selector = dig(other_service.document.value, "spec", "selector")
-    template = template_of(workload.document.value)
     added = kind.added_labels(workload.document.value) | kind.leader_labels
+    return _reaches(other_service, template_of(workload.document.value), added)
+
+
+def _reaches_workers(other_service: Entry, workload: Entry) -> bool:
+    kind, written = LEADER_WORKER_SET, workload.document.value
+    workers = kind.other_templates(written)[WORKERS]
+    return kind.size(written) > 1 and _reaches(other_service, workers, kind.added_labels(written))
+
+
+def _reaches(other_service: Entry, template: Manifest, added: Mapping[str, str]) -> bool:
+    """Pods that match but have none of its named ports, such as a worker's, get no requests."""
+    selector = dig(other_service.document.value, "spec", "selector")
     if not (selector and isinstance(selector, dict)):
         return False
     found = {x: added.get(x) or dig(template, "metadata", "labels", x) for x in selector}

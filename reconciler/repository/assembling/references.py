@@ -6,17 +6,18 @@ from typing import Any
 
 from reconciler import compat
 from reconciler.core.objects import Manifest, ObjectKey, dig
-from reconciler.declarations.reference import Reference, group_in
+from reconciler.declarations.reference import (
+    SCALE_TARGET,
+    Reference,
+    group_in,
+    scale_target,
+    workload_in,
+)
 from reconciler.spec.schema import Location
-from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET
+from reconciler.workloads import IN_PLACE
+from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, SET_NAME
 
 _UNREAD = ("Secret", "CustomResourceDefinition")
-_WORKLOADS = {
-    "Deployment": "apps",
-    "Rollout": "argoproj.io",
-    LEADER_WORKER_SET.kind: LEADER_WORKER_SET.group,
-}
-_SCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 # As in `kubectl rollout restart deployment/shop`, or a query's `deployment="shop"`.
 _IN_TEXT = re.compile(
     r"""(?<![\w./-])deploy(?:ments?)?(?:\.apps)?/([a-z0-9][-a-z0-9]*)(?![\w./])"""
@@ -27,11 +28,13 @@ _IN_TEXT = re.compile(
 def references(key: ObjectKey, manifest: Manifest) -> Iterator[Reference]:
     if key.kind in _UNREAD:
         return
+    if sized := scale_target(key, manifest):
+        yield Reference(SCALE_TARGET, sized, "scale")
     for field, value in manifest.items():
         if field not in ("apiVersion", "kind", "metadata", "status"):
             for location, each in parts_of(value, (field,)):
                 if isinstance(each, dict):
-                    yield from _in_mapping(key, location, each)
+                    yield from _in_mapping(key, location, each, SCALE_TARGET if sized else ())
                 elif isinstance(each, str) and ("deploy" in each or "workload" in each):
                     for found in _IN_TEXT.finditer(each):
                         name = found[1] or found[2]
@@ -45,19 +48,16 @@ def parts_of(value: Any, location: Location = ()) -> Iterator[tuple[Location, An
             yield from parts_of(item, (*location, step))
 
 
-def _in_mapping(key: ObjectKey, location: Location, value: Manifest) -> Iterator[Reference]:
-    namespace = str(value.get("namespace") or key.namespace)
-    is_scaled = key[:2] in _SCALERS and location == ("spec", "scaleTargetRef")
-    kind = str(value.get("kind") or ("Deployment" if is_scaled else ""))
-    group, name = group_in(value), value.get("name")
-    if (
-        isinstance(name, str)
-        and kind in _WORKLOADS
-        and group in ("", "extensions", _WORKLOADS[kind])
-    ):
-        target = ObjectKey(_WORKLOADS[kind], kind, namespace, name)
-        yield Reference(location, target, "scale" if is_scaled else "other")
-    if format_ := compat.BY_GROUP.get(key.group) or compat.BY_GROUP.get(group):
+def _in_mapping(
+    key: ObjectKey, location: Location, value: Manifest, scaled: Location
+) -> Iterator[Reference]:
+    target = workload_in(value, key.namespace)
+    # One that runs in place keeps its name, so only its size is in question.
+    if target and target.kind not in IN_PLACE and location != scaled:
+        yield Reference(location, target)
+    if isinstance(name := value.get(SET_NAME), str):
+        yield Reference((*location, SET_NAME), LEADER_WORKER_SET.key(key.namespace, name))
+    if format_ := compat.BY_GROUP.get(key.group) or compat.BY_GROUP.get(group_in(value)):
         yield from format_.references(key, location, value)
     if any(str(each).startswith("deployments") for each in _listed(value, "resources")):
         names = _listed(value, "resourceNames")

@@ -16,7 +16,7 @@ from reconciler.declarations.service import Declared
 from reconciler.repository.assembling.references import references
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
-from reconciler.workloads import READABLE
+from reconciler.workloads import IN_PLACE, READABLE
 
 
 @dataclass
@@ -53,10 +53,12 @@ def led_to_successors(
                 is_fatal = reference.purpose == "scale" and reference.target in index
                 is_fatal &= heir.key.group == labels.GROUP
                 found = fault(entry.document, reference.location, _advice(reference, heir))
-                if is_fatal:
-                    led.problems.append(found)
-                else:
+                if not is_fatal:
                     led.notices.append((key, found))
+                    continue
+                led.problems.append(found)
+                if reference.target.kind in IN_PLACE:
+                    break  # which still runs under that name, and would be resized
         else:
             is_same = value is entry.document.value
             document = entry.document if is_same else replace(entry.document, value=value)
@@ -68,7 +70,7 @@ def _heirs(
     objects: Collection[ObjectKey], index: Mapping[ObjectKey, Entry], services: Iterable[Declared]
 ) -> dict[ObjectKey, Entry]:
     found: dict[ObjectKey, Entry] = {}
-    for each in services:
+    for each in (x for x in services if x.workload.key.kind not in IN_PLACE):
         service, adopted = each.service, each.service.adopt
         names = [service.name, *([adopted.name] if adopted else [])]
         names += (x.workload.key.name for x in (each, each.base) if x)
@@ -107,6 +109,8 @@ def _advice(reference: Reference, heir: Entry) -> str:
     kind = f"the {format_.name} " if format_ else ""
     own = READABLE.get(reference.target.kind, READABLE["Deployment"]).kind
     cause = f"names {kind}{reference.target}, which a service's own {own}s replace"
+    if reference.target.kind in IN_PLACE:
+        cause = f"names {reference.target}, whose size a service sets"
     if reference.purpose == "scale" and heir.key.group == labels.GROUP:
         return f"{cause}; give {heir.key.name} `autoscaling: {{class: hpa}}`, or remove this"
     return f"{cause}; select them by the label {labels.SERVICE}, or remove this"

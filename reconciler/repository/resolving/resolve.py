@@ -41,6 +41,7 @@ from reconciler.spec.roles import hashed, main_template, size_of
 from reconciler.spec.scalars import MAX_REPLICAS, suggest
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import ServiceBody, ServiceDocument
+from reconciler.spec.workload_shapes import shape_faults
 from reconciler.workloads import IN_PLACE, READABLE
 from reconciler.workloads.base import WorkloadKind
 from reconciler.workloads.leader_worker_set import hashed_with_group
@@ -222,6 +223,8 @@ def _adopted(entry: Entry, workload: Entry, find: Find) -> Workload | None:
 
 def _template(workload: Entry) -> Manifest:
     kind, written = _kind(workload), workload.document.value
+    if faults := shape_faults(written):
+        raise Invalid(*(fault(workload.document, at, text) for at, text in faults))
     location = kind.template_path(written)
     template, in_template = check_pod_template(dig(written, *location), kind.claim_names(written))
     if faults := [*((location + at, text) for at, text in in_template), *kind.faults(written)]:
