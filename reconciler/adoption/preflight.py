@@ -34,14 +34,16 @@ def in_ownership(live: Manifest, service: str, owner: str) -> Iterator[str]:
 def in_a_missing_source(service: Service, workloads: Sequence[Manifest]) -> Iterator[str]:
     """Any workload that is not ours may be the one that was meant. A new cluster has none."""
     assert service.adopt
+    is_read = service.workload is not None and service.adopt.kind == service.kind.kind
+    unsized = ("Deployment", *([service.adopt.kind] if is_read else []))
     theirs = [
         each
         for each in workloads
         if not label(each, labels.OWNER)
         and not controller_of(each).startswith(("Deployment ", "ExperimentRun "))
-        and (each["kind"] == "Deployment" or dig(each, "spec", "replicas"))
+        and (each["kind"] in unsized or dig(each, "spec", "replicas"))
     ]
-    if (service.adopt.kind, service.adopt.name) == ("Deployment", service.name):
+    if is_read or (service.adopt.kind, service.adopt.name) == ("Deployment", service.name):
         # `adopt: true` names nothing that could be misspelt, so only a lookalike is in doubt.
         ours = _image_names(service.template)
         theirs = [each for each in theirs if ours & _image_names(template_of(each))]

@@ -10,6 +10,7 @@ from reconciler.importing.inventory import SERVICE, Inventory, maker_of, problem
 from reconciler.importing.services import selects, worker_labels
 from reconciler.importing.tidy import tidy_workload
 from reconciler.importing.workload import read_pace, template_of
+from reconciler.spec import reloader
 from reconciler.spec.schema import Location
 from reconciler.spec.workload_shapes import shape_faults
 from reconciler.spec.writer import dump_documents
@@ -34,6 +35,10 @@ def from_referenced(source: SourceObject, inventory: Inventory) -> Draft | None:
         return None
     draft = _draft_of(source, inventory.keep(source))
     draft.kept.append(source.key)
+    marks = dig(source.value, "metadata", "annotations", default={})
+    for name in sorted(reloader.ANNOTATIONS.intersection(marks)) if draft.is_in_place else ():
+        advice = "its controller would replace the pods past the gates; use `restartOn` instead"
+        source.remarks[("metadata", "annotations", name), advice] = None
     return draft
 
 

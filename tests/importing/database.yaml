@@ -10,7 +10,7 @@ spec:
     spec:
       containers:
         - name: app
-          image: registry.test/db:v1
+          image: sandbox.local/app:v1
           ports: [{name: http, containerPort: 8080}]
           envFrom: [{configMapRef: {name: db-settings}}]
           volumeMounts: [{name: data, mountPath: /data}]

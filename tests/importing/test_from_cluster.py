@@ -6,9 +6,12 @@ from pathlib import Path
 
 from reconciler.spec.reader import read_documents
 from tests.support.commands import reconciler
+from tests.support.in_place import daemon_set
+from tests.support.nodes import added_node
 from tests.support.waiting import eventually
 
 GIVEN = Path(__file__).parent / "given/deployment.yaml"
+DATABASE = Path(__file__).parent / "database.yaml"
 
 
 def parsed(text):
@@ -58,3 +61,26 @@ def test_the_cluster_gives_what_its_files_give_and_that_is_adopted_as_it_runs(pr
         project.get("horizontalpodautoscalers")["spec"]["scaleTargetRef"]["kind"]
         == "ServiceRollout"
     )
+
+
+def test_a_stateful_set_and_a_daemon_set_are_adopted_as_they_run(project, tmp_path):
+    project.enter_context(added_node(project.api, reserved_for=project.namespace))
+    manifests = [*parsed(DATABASE.read_text()), daemon_set(project, "v1")]
+    for each in reversed(manifests):
+        project.create(f"{each['kind'].lower()}s", each)
+    (tmp_path / "written.json").write_text(json.dumps({"kind": "List", "items": manifests}))
+    eventually(lambda: project.ready() == ["v1"] * 3)
+    pods, where = project.pod_ids(), ("--namespace", project.namespace)
+
+    cluster = project.cli("import", *where)
+    assert parsed(cluster.stdout) == parsed(
+        reconciler("import", tmp_path / "written.json", *where).out
+    )
+    assert cluster.stderr.startswith("Imported 2 services.\n")  # and no note
+
+    project.push(imported=cluster.stdout)
+    project.start()
+    for name in ("db", "agent"):
+        project.reaches(name, phase="Healthy")
+    assert project.pod_ids() == pods
+    assert project.get("services", "db-client")["spec"]["selector"] == {"app": "db"}

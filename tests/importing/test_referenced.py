@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.adoption.comparison import group_difference, template_difference
+from reconciler.adoption.preflight import in_a_missing_source
 from reconciler.core.errors import BadInput
 from reconciler.core.objects import ObjectKey, marked
 from reconciler.importing.inventory import source_of
@@ -139,6 +140,17 @@ def test_a_workload_that_something_else_controls_is_left_to_it():
     assert objects == {}
     assert "its Prometheus made it" in notes
     assert "add-on manager" in notes
+
+
+def test_an_annotation_for_reloader_is_listed_since_it_stays_on_the_running_workload():
+    found = Outcome([marked(agent(), {}, {"reloader.stakater.com/auto": "true"})])
+    assert "would replace the pods past the gates" in found.notes
+
+
+def test_only_a_lookalike_keeps_an_imported_workload_from_a_new_cluster():
+    service = service_of(Outcome([agent()]))
+    assert not list(in_a_missing_source(service, [workload(), database()[0]]))
+    assert list(in_a_missing_source(service, [agent("other")]))
 
 
 def test_a_leader_worker_set_brings_the_service_of_its_leaders_and_keeps_its_pace():
