@@ -14,6 +14,7 @@ from reconciler.routers.common.split import split
 from reconciler.sandbox.api import ApiError
 from tests.support import official_crds
 from tests.support.documents import SHOP, document, pod, rendered, resolved, routed
+from tests.support.leader_worker_sets import KIND, leader_worker_set
 from tests.support.pools import POOL, picker, picker_rule, pool, pool_route
 
 NEW = "0123456789"
@@ -210,3 +211,10 @@ def test_the_official_crd_accepts_our_pools_and_refuses_a_faulty_one(sandbox, sh
         del stored[0]["spec"]["endpointPickerRef"]["port"]
         with pytest.raises(ApiError, match="port is required"):
             store(stored[0])
+
+
+def test_a_pool_of_groups_selects_only_the_leaders_of_whole_ones():
+    found = files(workloadRef={"kind": KIND, "name": "model"})
+    shop = resolved([*found, leader_worker_set(pod(), pod())])
+    own = made(shop, settled_layout(shop))["InferencePool", f"shop-{shop.revision}"]
+    assert own["spec"]["selector"]["matchLabels"][labels.SERVING] == "true"

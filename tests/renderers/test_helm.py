@@ -25,6 +25,7 @@ from tests.support.documents import (
     valid,
 )
 from tests.support.files import Link, files_of
+from tests.support.leader_worker_sets import KIND, NAME, WORKER_INDEX, leader_worker_set
 from tests.support.programs import programs
 
 pytestmark = [pytest.mark.program, pytest.mark.slow]
@@ -355,3 +356,16 @@ def test_a_malformed_image_in_what_a_chart_renders_is_refused():
     assert "is no image reference" in problem(
         chart(pod % '{name: a, image: "a:{{ .Values.tag }}"}')
     )
+
+
+def test_a_charts_service_for_the_leaders_of_a_set_follows_the_rollout():
+    spec = {"selector": {NAME: "model", WORKER_INDEX: "0"}, "ports": [{"port": 80}]}
+    printed = [
+        leader_worker_set(None, configured_pod()),
+        document("v1", "Service", "api", spec=spec),
+    ]
+    shop = reader(workloadRef={"kind": KIND, "name": "model"})
+    manifests = settled_manifests(valid(chart(text(printed), {"shop.yaml": shop})))
+    (api,) = (each for each in manifests if each["metadata"]["name"] == "api")
+    assert api["spec"]["selector"]["reconciler.dev/serving"] == "true"
+    assert NAME not in api["spec"]["selector"]
