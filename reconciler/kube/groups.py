@@ -77,7 +77,14 @@ def _replica(pods: list[Manifest], wanted: int) -> Manifest:
         "placed_in_part": len({bool(each["node"]) for each in summaries}) > 1,
         "unschedulable": any(each["unschedulable"] for each in summaries),
         "trouble": next(filter(None, map(_trouble, pods)), ""),
-        "group": group | {"whole": is_whole, "led": is_led, "pods": len(pods)},
+    }
+    crashed = (pod for pod in pods if pod["summary"]["group"]["restarted"])
+    summary["group"] = group | {
+        "whole": is_whole,
+        "led": is_led,
+        "pods": len(pods),
+        "awaited": "" if is_whole else _awaited(pods),
+        "crash": next(filter(None, map(_trouble, crashed)), ""),
     }
     if starts := [each["start"] for each in summaries if "start" in each]:
         summary["start"] = max(starts, key=lambda each: each.get("until", 0))
@@ -89,6 +96,14 @@ def _replica(pods: list[Manifest], wanted: int) -> Manifest:
             metadata["deletionTimestamp"] = max(map(_ends_at, pods)) or _NOT_YET
             summary.setdefault("deleted_at", 0)
     return first | {"metadata": metadata, "summary": summary}
+
+
+def _awaited(pods: list[Manifest]) -> str:
+    """The name of the first pod of the group that is missing or unready."""
+    group = pods[0]["summary"]["group"]
+    names = (group["leader"], *(f"{group['leader']}-{x}" for x in range(1, group["size"])))
+    well = {_name(pod) for pod in pods if pod["summary"]["ready"] and not _ends_at(pod)}
+    return next((name for name in names if name not in well), "")
 
 
 def _trouble(pod: Manifest) -> str:

@@ -34,6 +34,7 @@ class Pods:
     roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
     # Of a workload that always removes its highest index: the unready ones beneath a ready one.
     gaps: tuple[int, ...] = ()
+    awaited_pod: str = ""  # of a group that is not whole
     unplaced: int = 0  # live, and without a node
     placed_in_part: bool = False  # a replica of several pods lacks nodes for only some of them
 

@@ -278,7 +278,11 @@ def _wait(goal: Goal, observed: Observed, weights: Weights) -> Wait | None:
         if pods.routable < pods.wanted and (gaining or name in goal.awaited):
             if (draining or observed.variants_drain) and (pods.unschedulable or pods.refused):
                 return Wait("termination", f"{name} may need the room of pods that are draining")
-            return Wait("pods", f"{pods.routable} of {pods.wanted} pods of {name} are ready")
+            unit = "groups" if pods.awaited_pod else "pods"
+            which = pods.awaited_pod and f", and the pod {pods.awaited_pod} is not"
+            return Wait(
+                "pods", f"{pods.routable} of {pods.wanted} {unit} of {name} are ready{which}"
+            )
     for name, share in goal.shares.items():
         needs_pods = observed[name].wanted < share.pods and _is_unknown_to_router(name, observed)
         needs_traffic = observed[name].routable and share.traffic and not weights.get(name)

@@ -1,12 +1,16 @@
 """How the pods of a LeaderWorkerSet's groups are counted, and which leaders get traffic."""
 
+import asyncio
+
 import pytest
 
+from reconciler.controller.pods.groups import of_groups
 from reconciler.core import labels
 from reconciler.core.objects import marked
 from reconciler.draining.groups import admissions
 from reconciler.kube.groups import folded
 from reconciler.kube.pods import count_pods, pods_in, trim_pod
+from reconciler.rollout.deadline import ProgressTimer
 from reconciler.rollout.shortage import shortage_in
 from tests.support.documents import pod as template
 from tests.support.leader_worker_sets import LEADER, NAME, SIZE, leader_worker_set
@@ -118,14 +122,26 @@ def test_its_trouble_is_that_of_any_pod_by_name():
     assert shortage_in(found.trouble) == shortage_in(f"Unschedulable: {message}") is not None
 
 
-def test_a_group_that_restarts_names_the_pod_that_crashed():
-    def ended(name, code, restarts):
-        state = {
-            "name": "app",
-            "restartCount": restarts,
-            "state": {"terminated": {"exitCode": code}},
-        }
-        return pod(name, ready=False, status={"containerStatuses": [state]}, deletionTimestamp=LATE)
+def ended(name, code, restarts):
+    state = {"name": "app", "restartCount": restarts, "state": {"terminated": {"exitCode": code}}}
+    return pod(name, ready=False, status={"containerStatuses": [state]}, deletionTimestamp=LATE)
 
-    found = counted(1, ended("0", 143, 0), ended("0-1", 143, 0), ended("0-2", 1, 1))
-    assert found.trouble == "container app is not ready (last exit 1) (pod set-0-2)"
+
+def observed(crashes, *pods):
+    live = seen(1, *pods)
+    return asyncio.run(of_groups(None, crashes, live, count_pods(live, 0)))["a"]
+
+
+def test_a_group_that_restarts_names_the_pod_that_crashed_until_it_is_whole_again():
+    crashes, crash = {}, "container app is not ready (last exit 1) (pod set-0-2)"
+    ending = observed(crashes, ended("0", 143, 0), ended("0-1", 143, 0), ended("0-2", 1, 1))
+    starting = observed(crashes, pod("0"), pod("0-1", ready=False), pod("0-2"))
+    assert (ending.trouble, starting.trouble, starting.awaited_pod) == (crash, crash, "set-0-1")
+    assert observed(crashes, *group(0)).trouble == ""
+    assert observed(crashes, pod("0", ready=False), pod("0-1"), pod("0-2")).trouble == ""
+
+
+def test_a_group_that_is_whole_between_crashes_does_not_restart_the_deadline():
+    again = [pod(name, creationTimestamp=LATE) for name in ("0", "0-1", "0-2")]
+    timer = ProgressTimer(elapsed=60).with_newest_pod(observed({}, *group(0)).newest)
+    assert timer.with_newest_pod(observed({}, *again).newest).elapsed == 60

@@ -5,6 +5,7 @@ from collections import defaultdict
 import pytest
 
 from reconciler.core import labels
+from reconciler.core.objects import dig
 from tests.support import foreign
 from tests.support.leader_worker_sets import (
     NAME,
@@ -13,7 +14,7 @@ from tests.support.leader_worker_sets import (
     leader_worker_set,
     running_sets,
 )
-from tests.support.project import SAFE_DRAIN, pod_template, policy
+from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, pod_template, policy
 from tests.support.waiting import eventually
 from tests.support.witness import Requests, is_ready, occupies
 
@@ -56,16 +57,17 @@ def in_service(pods):
 
 
 def test_groups_roll_out_fail_in_a_worker_and_roll_back_under_load(project, gateway, subtests):
-    quick = policy(drain=SAFE_DRAIN, stages=[{"traffic": 50}], progressDeadline="12s")
+    quick = policy(drain=SAFE_DRAIN, stages=[{"traffic": 50}])
     project.deploy(policy=quick, shop=shop(project), model=model(project, "v1"))
     pods = project.watch_pods()
 
     with Requests(gateway, project.host) as requests:
         with subtests.test("a revision whose workers never turn ready gets no request"):
-            project.push(model=model(project, "v3", {"NEVER_READY": "1"}))
-            project.reaches(phase="RolledBack", saying="0 of 1 pods")
+            hasty = quick | {"spec": quick["spec"] | {"progressDeadline": SHORT_DEADLINE}}
+            project.push(policy=hasty, model=model(project, "v3", {"NEVER_READY": "1"}))
+            project.reaches(phase="RolledBack", saying="0 of 1 groups")
         with subtests.test("a good one replaces the groups one by one"):
-            project.push(model=model(project, "v2", startupPolicy="LeaderReady"))
+            project.push(policy=quick, model=model(project, "v2", startupPolicy="LeaderReady"))
             stable = project.reaches(phase="Healthy")["revision"]
             eventually(lambda: project.names("leaderworkersets") == [f"shop-{stable}-lws"])
             assert project.ready() == ["v2", "v2", "v3", "v3"]
@@ -75,12 +77,14 @@ def test_groups_roll_out_fail_in_a_worker_and_roll_back_under_load(project, gate
     assert min(len(in_service(state)) for state in states) == 2
     assert all(in_service(state) <= whole(state) for state in states)
     assert any(len(groups(state)) > len(whole(state)) == 2 for state in states)
-    project.cli("diff", *project.git_flags)
 
     with subtests.test("the loss of the ServiceRollout restarts nothing"):
-        before, rollout = project.pod_ids(), project.get("servicerollouts")["metadata"]["uid"]
+        before, lost = project.pod_ids(), project.get("servicerollouts")["metadata"]["uid"]
         project.api.delete(project.path("servicerollouts", "shop"))
-        eventually(lambda: project.get("servicerollouts")["metadata"]["uid"] != rollout)
+        eventually(
+            lambda: dig(project.get("servicerollouts"), "metadata", "uid") not in (None, lost)
+        )
+        eventually(lambda: project.get("servicerollouts").get("status"))
         project.cli("diff", *project.git_flags)
         assert project.pod_ids() == before
 

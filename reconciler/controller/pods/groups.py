@@ -1,4 +1,7 @@
-"""What the pods of a LeaderWorkerSet do not tell: that the set is gone, or why some are missing."""
+"""What is observed of a LeaderWorkerSet's groups, beyond what any pods are counted for.
+
+A crash makes a whole group again. Its new pods show nothing of why, and are no sign of progress.
+"""
 
 from dataclasses import replace
 
@@ -12,22 +15,30 @@ from reconciler.workloads.leader_worker_set import is_group
 
 
 async def of_groups(
-    cluster: Cluster, live: list[Manifest], pods: dict[str, Pods]
+    cluster: Cluster, crashes: dict[str, str], live: list[Manifest], pods: dict[str, Pods]
 ) -> dict[str, Pods]:
-    """Those of `pods` that are groups, with that added."""
+    """Those of `pods` that are groups. `crashes` keeps each one's last, until it is well."""
     sets = {revision_of(each): each for each in live if is_group(each)}
     groups = [x for x in pods_in(live) if "group" in x["summary"] and not is_terminating(x)]
     found = {}
     for revision in {*sets, *map(revision_of, groups)}:
         own = [x["summary"]["group"] for x in groups if revision_of(x) == revision]
-        counts = found[revision] = pods[revision]
-        if revision not in sets:  # as after `--cascade=orphan`: it is made again at their size
-            found[revision] = replace(counts, wanted=max(each["ordinal"] for each in own) + 1)
-            continue
-        namespace = sets[revision]["metadata"]["namespace"]
-        short = _short_of_pods(sets[revision], own, counts.wanted)
-        if short and (why := await creation_refusal(cluster, namespace, "name", short)):
-            found[revision] = replace(counts, refused=True, trouble=why)
+        counts = pods[revision]
+        if not (workload := sets.get(revision)):  # as after `--cascade=orphan`: it is made again
+            counts = replace(counts, wanted=max(each["ordinal"] for each in own) + 1)
+        elif short := _short_of_pods(workload, own, counts.wanted):
+            why = await creation_refusal(cluster, workload["metadata"]["namespace"], "name", short)
+            counts = replace(counts, refused=bool(why), trouble=why or counts.trouble)
+        crash = next(filter(None, (each["crash"] for each in own)), crashes.get(revision, ""))
+        crashes[revision] = crash if counts.ready < counts.wanted else ""
+        found[revision] = replace(
+            counts,
+            newest=counts.ready,  # so only more ready groups than ever restart the deadline
+            trouble=counts.trouble or crashes[revision],
+            awaited_pod=next(filter(None, (each["awaited"] for each in own)), ""),
+        )
+    for revision in crashes.keys() - found.keys():
+        del crashes[revision]
     return found
 
 

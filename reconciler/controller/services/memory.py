@@ -23,6 +23,7 @@ class Memory:
     restart_refused_at: str = ""  # the revision during which kubectl asked for one in vain
     unlabelled_jobs: frozenset[str] = frozenset()  # finished hooks whose pods have been seen to
     routes_unchanged_since: UnchangedSince = field(default_factory=dict)
+    group_crashes: dict[str, str] = field(default_factory=dict)  # by revision
     drains: DrainMemory = field(default_factory=DrainMemory)
 
     def follow(self, fingerprint: str) -> None:

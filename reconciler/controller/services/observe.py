@@ -223,7 +223,7 @@ class Observer:
         before = start.state.progress if start.state else None
         pods = count_pods(live, now)
         if service.kind.kind not in IN_PLACE:
-            groups = await of_groups(self._cluster, live, pods)
+            groups = await of_groups(self._cluster, start.memory.group_crashes, live, pods)
             singles = {name: each for name, each in pods.items() if name not in groups}
             pods |= await with_orphans(self._cluster, service.key, singles, adopted) | groups
         return Observed(
