@@ -25,6 +25,7 @@ from reconciler.spec.pod_template import check_pod_template
 from reconciler.spec.resolved import Service, server_port
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import Port, ServiceDocument
+from reconciler.workloads import IN_PLACE
 
 Faults = Iterator[tuple[Location, str]]
 
@@ -139,6 +140,9 @@ def _in_routes(service: Service, pool: InferencePool) -> Faults:
 
 
 def _in_the_rest(service: Service) -> Faults:
+    if service.kind.kind in IN_PLACE:
+        cause = "its pods would be replaced before the new revision's picker is known to work"
+        yield ("inferencePool",), f"cannot go with a {service.kind.kind}: {cause}"
     if service.proxy:
         cause = "the pool leads past the proxy, to the server's own port"
         yield ("proxy",), f"cannot go with inferencePool: {cause}; remove one of the two"

@@ -35,6 +35,15 @@ OBJECTIVE = document(
     "urgent",
     spec={"poolRef": {"name": "llama"}},
 )
+DB = document(
+    "apps/v1",
+    "StatefulSet",
+    "db",
+    spec={
+        "selector": {"matchLabels": {"app": "db"}},
+        "template": pod() | {"metadata": {"labels": {"app": "db"}}},
+    },
+)
 TRIAL = {"duration": "1m", "templates": [{"name": "a", "specRef": "canary", "weight": 5}]}
 
 
@@ -67,6 +76,14 @@ TRIAL = {"duration": "1m", "templates": [{"name": "a", "specRef": "canary", "wei
             with_stage(traffic=10, experiment=TRIAL),
             "shop.yaml inferencePool",
             "experiment's weight",
+        ),
+        (
+            {
+                "shop": shop(template=None, workloadRef={"kind": "StatefulSet", "name": "db"}),
+                "db": DB,
+            },
+            "shop.yaml inferencePool",
+            "cannot go with a StatefulSet",
         ),
         ({"route": pool_route()}, "route.yaml spec.rules", "by `ref`"),
         ({"urgent": OBJECTIVE}, "urgent.yaml spec.poolRef", "cannot be copied"),
