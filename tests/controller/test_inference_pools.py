@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.core import labels
+from reconciler.core.objects import dig
 from tests.support.inference_gateway import inference_gateway
 from tests.support.pools import picker, picker_rule, pool, pool_route
 from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, pod_template, policy
@@ -78,21 +79,26 @@ def age(manifest):
     return int(manifest["metadata"]["resourceVersion"])
 
 
+def is_recorded_anew(rollout, lost):
+    return dig(rollout, "status", "phase") == "Healthy" and rollout["metadata"]["uid"] != lost
+
+
 def test_a_running_pool_is_taken_over_and_then_weighted(project, router, subtests):
     namespace, own = project.namespace, {"app": "llama"}
 
     def server(version):
         template = pod_template(version) | {"metadata": {"labels": own}}
-        spec = {"replicas": 2, "selector": {"matchLabels": own}, "template": template}
+        spec = {"selector": {"matchLabels": own}, "template": template}
         return project.object("Deployment", "shop", "apps/v1", spec=spec)
 
     route = pool_route(namespace, parentRefs=[router.gateway], hostnames=[project.host])
     project.push(server=server("v1"), pool=[pool(namespace), *picker(namespace), route])
     project.start()
-    eventually(lambda: sum(map(is_ready, project.pods())) == 3)
+    eventually(lambda: sum(map(is_ready, project.pods())) == 2)
     shop = project.service(
         "",
         template=None,
+        replicas=1,
         workloadRef={"name": "shop"},
         adopt=True,
         inferencePool="llama",
@@ -105,6 +111,9 @@ def test_a_running_pool_is_taken_over_and_then_weighted(project, router, subtest
         name = f"shop-{status['revision']}"
         eventually(lambda: project.names("inferencepools") == [name])
         eventually(lambda: project.names("deployments") == [name, f"{name}-picker"])
+        lost = project.get("servicerollouts")["metadata"]["uid"]
+        project.api.delete(project.path("servicerollouts", "shop"))
+        eventually(lambda: is_recorded_anew(project.get("servicerollouts"), lost))
     assert requests.answers.keys() == {"200 v1", "200 v2"}, requests.answers
 
     steps = [(age(x), weighted(x)) for x in versions.versions("chat")]
@@ -114,6 +123,7 @@ def test_a_running_pool_is_taken_over_and_then_weighted(project, router, subtest
         assert steps[-1][1] == {("InferencePool", name): 100}
     with subtests.test("the user's own pool, which selects every pod, never had a new one"):
         left = min(at for at, step in steps if ("InferencePool", "llama") not in step)
+        assert all(("InferencePool", "llama") not in step for at, step in steps if at > left)
         every = (each for state in pods.states() for each in state)
         new = (
             x for x in every if x["metadata"]["labels"].get(labels.REVISION) == status["revision"]

@@ -95,14 +95,14 @@ def test_a_pool_has_the_roles_that_declare_its_port_and_its_service_those_that_s
     assert selected(objects["Service", name]["spec"]["selector"]) == ["decode"]
 
 
-def test_a_pool_of_groups_has_only_their_leaders():
+def test_a_pool_of_groups_has_none_of_their_workers():
     spec = {"leaderWorkerTemplate": {"size": 2, "workerTemplate": pod()}}
     groups = document("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", spec=spec)
     written = files(template=None, workloadRef={"kind": "LeaderWorkerSet", "name": "llm"})
     (copy,) = rendered([*written, groups], "InferencePool")
-    assert (
-        copy["spec"]["selector"]["matchLabels"]["leaderworkerset.sigs.k8s.io/worker-index"] == "0"
-    )
+    (made_of,) = rendered([*written, groups], "LeaderWorkerSet")
+    worker = made_of["spec"]["leaderWorkerTemplate"]["workerTemplate"]["metadata"]["labels"]
+    assert not copy["spec"]["selector"]["matchLabels"].items() <= worker.items()
 
 
 @pytest.mark.parametrize(

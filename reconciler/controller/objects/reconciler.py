@@ -145,8 +145,6 @@ class ObjectReconciler:
             pools = pools_of(self._pool_of(service), state.revisions)
             terms = (weights, progress.header_mirror, progress.stable, pools)
             divided = split(desired, service, *terms)
-            if self._changes_pool(service, pools.original, divided):
-                return Change(key, "keep")
             if not (
                 allowed := trailing(
                     self._cluster, self._git.repository, service, desired, divided, *terms
@@ -154,6 +152,11 @@ class ObjectReconciler:
             ):
                 return Change(key, "keep")
             desired = allowed
+        # Git's too, since the route must not lead to a pool that is gone while a record is lost.
+        known = (ServiceKey(*each[2:]) for each in self.rollouts_by_route.get(key, ()))
+        users = {*known, *self._git.repository.borrowers.get(key, ())}
+        if any(self._changes_pool(service, desired) for service in users):
+            return Change(key, "keep")
         try:
             desired = desired if dry_run else trials.in_force(self._cluster, desired)
             return await self._cluster.applier.apply(desired, dry_run=dry_run)
@@ -183,9 +186,9 @@ class ObjectReconciler:
         )
         return known.service.pool_ref if known else None
 
-    def _changes_pool(self, service: ServiceKey, pool: PoolRef | None, route: Manifest) -> bool:
+    def _changes_pool(self, service: ServiceKey, route: Manifest) -> bool:
         """Only the service's reconcile knows whether the user's own pool can take requests."""
-        is_broken = service in self._git.repository.broken
+        pool, is_broken = self._pool_of(service), service in self._git.repository.broken
         live = self._cluster.owned.get(ObjectKey.of(route)) if pool or is_broken else None
         if not (live and names_service(live, service, pool)):
             return False
