@@ -32,7 +32,7 @@ from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.core.ownership import is_applied, revision_of, service_of
 from reconciler.core.text import one_line
 from reconciler.draining import marks
-from reconciler.kube.errors import Refused
+from reconciler.kube.errors import Conflict, Refused
 from reconciler.render import attached
 from reconciler.render.manifests import workloads
 from reconciler.render.revision import config_copies
@@ -267,5 +267,11 @@ async def _delete(cluster: Cluster, objects: Iterable[Manifest]) -> None:
     for live in sorted(
         ours, key=lambda x: _DELETE_ORDER.get(x["kind"], 3 if attached.is_copy(x) else 0)
     ):
-        if (await cluster.applier.delete(live)).verb == "delete":
-            log.debug("delete", object=str(ObjectKey.of(live)))
+        try:
+            if (await cluster.applier.delete(live)).verb == "delete":
+                log.debug("delete", object=str(ObjectKey.of(live)))
+        except Conflict:
+            # A gateway rewrites a pool's status just as a route drops it. That event brings us
+            # back, whereas starting over would let the stored weights name the pool again.
+            if live["kind"] != POOL_KIND:
+                raise
