@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 from reconciler.core.errors import Unreachable
-from reconciler.core.ownership import revision_of, role_of
+from reconciler.core.ownership import part_of, role_of
 from tests.examples.test_releases import Files
 from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, policy
 from tests.support.waiting import eventually
@@ -48,7 +48,7 @@ def by_role(pods, counts=occupies):
 
 def test_roles_roll_out_as_one_and_a_failure_of_one_rolls_both_back(project, gateway, subtests):
     files = example(project)
-    rules = {"drain": SAFE_DRAIN, "stages": [{"traffic": 50, "approval": True}]}
+    rules = {"drain": SAFE_DRAIN, "stages": [{"traffic": 50, "pause": "1s"}]}
     project.origin.push(files | project.files(policy=policy(**rules)))
     project.start()
     v1 = project.reaches("llm", phase="Healthy", drainsBy="requests")["revision"]
@@ -56,26 +56,25 @@ def test_roles_roll_out_as_one_and_a_failure_of_one_rolls_both_back(project, gat
 
     with Requests(gateway, project.host, senders=6) as requests:
         files.change("", "llm-v1", "llm-v2")
-        project.origin.push(files)
-        v2 = project.reaches("llm", gate="approval", traffic=50)["revision"]
+        commit = project.origin.push(files)
+        v2 = project.reaches("llm", commit=commit, phase="Healthy")["revision"]
         with subtests.test("half way, each revision has its share of each role"):
-            assert Counter((revision_of(x), role_of(x)) for x in project.pods()) == {
-                (v1, "prefill"): 1,
-                (v1, "decode"): 2,
-                (v2, "prefill"): 1,
-                (v2, "decode"): 1,
-            }
+            half = next(each for each in project.statuses("llm") if each.get("gate") == "pause")
+            assert (half["traffic"], half["newPods"]) == (50, {"decode": 1, "prefill": 1})
+            assert half["oldPods"] == {"decode": 2, "prefill": 1}
+            ready = (Counter(map(part_of, filter(is_ready, each))) for each in pods.states())
+            shares = {f"{v1}-decode": 2, f"{v1}-prefill": 1, f"{v2}-decode": 1, f"{v2}-prefill": 1}
+            assert shares in ready
         with subtests.test("a lost ServiceRollout is read back from the roles' objects"):
             before, path = project.pod_ids(), project.path("servicerollouts", "llm")
+            lost = project.api.get(path)["metadata"]["uid"]
             project.api.delete(path)
-            eventually(
-                lambda: (
-                    "approv" in (project.api.get(path) or {}).get("status", {}).get("message", "")
-                )
-            )
-            assert project.pod_ids() == before
-        project.steer("approve", name="llm")
-        project.reaches("llm", phase="Healthy", stableRevision=v2)
+
+            def is_back():
+                found = project.api.get(path)
+                return found and found["metadata"]["uid"] != lost and found.get("status")
+
+            assert (eventually(is_back)["phase"], project.pod_ids()) == ("Healthy", before)
 
         prefill = "command: [python, -c, $(SOURCE)]\n              envFrom:"
         service = files["disaggregated/service.yaml"]
