@@ -1,6 +1,7 @@
 """A StatefulSet is released in stages under Kubernetes' own controller."""
 
 from reconciler.core.objects import dig
+from tests.support.analyses import serving, template, web
 from tests.support.in_place import CLAIM, service_for, stateful_set, version_of
 from tests.support.nodes import evict
 from tests.support.project import SAFE_DRAIN, SHORT_DEADLINE, policy
@@ -123,3 +124,41 @@ def test_it_changes_hands_without_a_restart(project, subtests):
     with subtests.test("without its Service it is a plain object again, and is not made anew"):
         eventually(lambda: not project.get("servicerollouts") and project.ready() == ["v1"] * 2)
         assert project.get("statefulsets", "db")["metadata"]["uid"] == identity
+
+
+def test_it_has_hooks_analyses_and_a_way_back_like_any_service(project, subtests):
+    runs = project.folder / "runs"
+    note = "import os, sys; print(os.environ['VERSION'], file=open(sys.argv[1], 'a'))"
+    hooks = {"pre": [{"name": "migrate", "command": ["python", "-c", note, str(runs)]}]}
+    verdict = {"value": 0}
+    url = project.enter_context(serving(lambda _: (200, verdict)))
+    checks = template(namespace=project.namespace, metrics=[web(url, count=1, successCondition="result.value == 0")])
+    stages = [{"replicas": 1, "analysis": [{"templateName": "checks"}]}]
+
+    def release(version):
+        workload = stateful_set(project, version, 2, {"VERSION": version})
+        shop = service_for(project, workload, hooks=hooks)
+        return project.push(db=workload, shop=shop, checks=checks, policy=policy(stages=stages))
+
+    release("v1")
+    project.start()
+    v1 = project.reaches(phase="Healthy")["revision"]
+    project.reaches(commit=release("v2"), phase="Healthy")
+    with subtests.test("a hook runs for each revision, without the claims"):
+        assert runs.read_text().split() == ["v1", "v2"]
+
+    verdict["value"], first = 1, uid(project, "db-0")
+    project.reaches(commit=release("v3"), phase="RolledBack", saying="analysis checks")
+    with subtests.test("a failed analysis takes the canary back, and touches no other pod"):
+        assert (project.ready(), uid(project, "db-0")) == (["v2"] * 2, first)
+
+    project.steer("rollback", "--to", v1)
+    project.reaches(phase="Healthy", revision=v1)
+    assert project.ready() == ["v1"] * 2
+
+    with subtests.test("kubectl's restart replaces each pod, one at a time"):
+        before, pods = project.pod_ids(), project.watch_pods()
+        stamp = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}
+        project.api.patch(project.path("statefulsets", "db"), {"spec": {"template": stamp}})
+        eventually(lambda: project.ready() == ["v1"] * 2 and not before & project.pod_ids())
+        assert pods.least_ready == 1
