@@ -132,7 +132,10 @@ def test_it_has_hooks_analyses_and_a_way_back_like_any_service(project, subtests
     hooks = {"pre": [{"name": "migrate", "command": ["python", "-c", note, str(runs)]}]}
     verdict = {"value": 0}
     url = project.enter_context(serving(lambda _: (200, verdict)))
-    checks = template(namespace=project.namespace, metrics=[web(url, count=1, successCondition="result.value == 0")])
+    checks = template(
+        namespace=project.namespace,
+        metrics=[web(url, count=1, successCondition="result.value == 0")],
+    )
     stages = [{"replicas": 1, "analysis": [{"templateName": "checks"}]}]
 
     def release(version):

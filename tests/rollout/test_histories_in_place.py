@@ -7,6 +7,7 @@ import pytest
 
 from reconciler.rollout import in_place
 from reconciler.rollout.budget import Budget
+from reconciler.rollout.in_place.target import target_of
 from reconciler.spec.controls import Order
 from reconciler.workloads import stateful_set
 from tests.rollout.test_histories import approve, coin, finish, give_order, push_revision, restart
@@ -161,12 +162,10 @@ def take_a_pod_too_many(patch):
 
 
 def lower_the_partition_before_the_drain(patch):
-    target = in_place.target
-
     def hasty(progress, workload, size, drained):
-        return target(progress, workload, size, {each.pod for each in workload.instances})
+        return target_of(progress, workload, size, {each.pod for each in workload.instances})
 
-    patch.setattr(in_place, "target", hasty)
+    patch.setattr("tests.support.in_place_world.target_of", hasty)
 
 
 def leave_the_new_template_between_steps(patch):

@@ -9,8 +9,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, replace
 
 from reconciler.core import labels
-from reconciler.rollout import in_place
 from reconciler.rollout.decide import decide
+from reconciler.rollout.in_place.target import target_of
 from reconciler.rollout.intent import Intent
 from reconciler.rollout.observed import InPlace, Observed, Pods
 from reconciler.rollout.simulation import settled
@@ -167,7 +167,7 @@ class InPlaceWorld:
                 self._saw_our_write(name, pod)
         done = ((x, pod) for x, pod in self.pods.items() if (pod.drained_at or NEVER) <= self.now)
         drained = {_uid(name, pod) for name, pod in done if is_seen(name, pod)}
-        target = in_place.target(self.progress, whole, self.intent.service.replicas, drained)
+        target = target_of(self.progress, whole, self.intent.service.replicas, drained)
         update = self.kind.update(workload, whole.instances, target)
         if update != self.written:
             self.written, self.controller_at = update, self.now + self.random.uniform(0, 2)

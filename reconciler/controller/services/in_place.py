@@ -1,4 +1,4 @@
-"""Carries out a step of `rollout/in_place.py`.
+"""Carries out a step of `rollout/in_place/`.
 
     drain the chosen pods -> write the template and the partition -> wait until its controller
         has seen them -> delete the pods
@@ -19,7 +19,7 @@ from reconciler.kube.pods import is_terminating, pods_in
 from reconciler.render.layout import Layout
 from reconciler.render.manifests import workloads
 from reconciler.render.revision import Revision
-from reconciler.rollout import in_place
+from reconciler.rollout.in_place.target import target_of
 from reconciler.rollout.observed import InPlace
 from reconciler.rollout.progress import Progress
 from reconciler.spec.resolved import Service
@@ -42,7 +42,7 @@ def with_update(
     drained: frozenset[str],
 ) -> tuple[Layout, list[Manifest]]:
     """Also returns the pods that are to be deleted. A surplus one goes with the new size."""
-    target = in_place.target(progress, workload, service.replicas, drained)
+    target = target_of(progress, workload, service.replicas, drained)
     before = next((x for x in live if ObjectKey.of(x) == service.workload_key), None)
     update = IN_PLACE[service.kind.kind].update(before, workload.instances, target)
     released = (x for x in workload.instances if x.name in target.released and not x.surplus)
