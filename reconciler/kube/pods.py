@@ -38,12 +38,12 @@ def trim_pod(pod: Manifest) -> Manifest:
     conditions = {each["type"]: each for each in dig(pod, "status", "conditions", default=[])}
     ready = dig(conditions, "Ready", "status") == "True"
     unschedulable = dig(conditions, "PodScheduled", "reason") == "Unschedulable"
-    ready_at = _seconds(dig(conditions, "Ready", "lastTransitionTime"))
+    ready_at = seconds_of(dig(conditions, "Ready", "lastTransitionTime"))
     summary = {
         "counts": is_replica(pod),
         "ready": ready,
         "ready_at": max(ready_at, marks.time_of(pod, labels.RESTORED) or 0),
-        "made_at": _seconds(pod["metadata"].get("creationTimestamp")),
+        "made_at": seconds_of(pod["metadata"].get("creationTimestamp")),
         "labelled": marks.is_labelled(pod),
         "node": dig(pod, "spec", "nodeName") or _only_node(pod),
         "unschedulable": unschedulable,
@@ -67,7 +67,7 @@ def trim_pod(pod: Manifest) -> Manifest:
         summary["drained_at"] = marks.time_of(pod, labels.DRAINED)
     if is_terminating(pod):
         grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-        summary["deleted_at"] = _seconds(pod["metadata"]["deletionTimestamp"]) - grace
+        summary["deleted_at"] = seconds_of(pod["metadata"]["deletionTimestamp"]) - grace
     if restart := dig(pod, "metadata", "annotations", labels.KUBECTL_RESTART):
         summary["restart"] = restart
     return _identity(pod) | {"summary": summary}
@@ -133,7 +133,7 @@ def _pods(kinds: dict[str, list[Manifest]], now: float, *, in_place: bool = Fals
     if in_place:  # no object says how many pods one revision should have
         wanted, draining = len(live), len(active) - len(live)
     ending = filter(is_terminating, kinds["Pod"])
-    grace_ends = [_seconds(pod["metadata"]["deletionTimestamp"]) for pod in ending]
+    grace_ends = [seconds_of(pod["metadata"]["deletionTimestamp"]) for pod in ending]
     made_at = {x["metadata"]["uid"]: x["summary"]["made_at"] for x in live if x["summary"]["ready"]}
     ready = made_at.keys()
     endpoints = {uid for each in kinds["EndpointSlice"] for uid in each["ready"]}
@@ -168,7 +168,7 @@ def _only_node(pod: Manifest) -> str:
     return next((each["values"][0] for each in fields if each["operator"] == "In"), "")
 
 
-def _seconds(timestamp: str | None) -> float:
+def seconds_of(timestamp: str | None) -> float:
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
 
 

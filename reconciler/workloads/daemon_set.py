@@ -45,10 +45,7 @@ class DaemonSetKind(InPlaceKind):
             """A cordoned node may soon go. A hash spreads a share over zones and node pools."""
             return nodes[name].cordoned, digest(name)
 
-        listed = [
-            replace(found[x], name=x, unreachable=x not in up, labels=nodes[x].labels)
-            for x in sorted(found, key=place)
-        ]
+        listed = [_on_node(found[name], name, nodes[name]) for name in sorted(found, key=place)]
         return [*listed, *[Instance("")] * (desired - len(listed))]
 
     def update(
@@ -61,3 +58,10 @@ class DaemonSetKind(InPlaceKind):
         at = ("spec", "updateStrategy", "rollingUpdate", "maxSurge")
         if str(dig(written, *at, default=0)).strip("%") != "0":
             yield at, "a node's pod stops before its next one starts; use maxUnavailable"
+
+
+def _on_node(pod: Instance, name: str, node: Node) -> Instance:
+    is_lost = not node.ready and node.since >= pod.made_at
+    return replace(
+        pod, name=name, unreachable=not node.ready, lost_its_node=is_lost, labels=node.labels
+    )

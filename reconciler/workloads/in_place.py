@@ -29,6 +29,8 @@ class Instance:
     outdated: bool = False  # the template of its revision has been edited since
     surplus: bool = False  # beyond the size
     unreachable: bool = False  # its node is down
+    lost_its_node: bool = False  # which went down after the pod was made
+    made_at: float = 0
     labels: Mapping[str, str] = field(default_factory=dict)  # of its node
 
 
@@ -36,6 +38,7 @@ class Instance:
 class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     ready: bool = True
+    since: float = 0  # when `ready` last changed
     cordoned: bool = False
 
 

@@ -63,3 +63,8 @@ def test_it_is_staged_by_labels_and_by_share_while_nodes_change(project, subtest
         now = by_node(project)
         assert [now[node] for node in (canary, first, second)] == ["v2"] * 3
         assert len(pods - project.pod_ids()) == 1
+
+    down = {"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    project.api.patch(f"/api/v1/nodes/{first}/status", {"status": {"conditions": [down]}})
+    with subtests.test("a node that was down already is not counted"):
+        project.reaches(commit=release("v3"), phase="Healthy", replicas=2)

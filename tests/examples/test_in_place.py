@@ -14,7 +14,7 @@ def test_a_database_keeps_its_volumes_and_an_agent_reaches_every_node(project):
 
     def answers(service):
         names = sorted(pod["metadata"]["name"] for pod in of(service, project.pods()))
-        return [project.api.text(project.path("pods", f"{name}:8080/proxy")) for name in names]
+        return [project.api.text(project.path("pods", name) + ":8080/proxy/") for name in names]
 
     project.origin.push(files)
     project.start()

@@ -150,7 +150,7 @@ class InPlaceWorld:
         seen = {each.name: each for each in whole.instances}
 
         def is_seen(name, pod):
-            return any(x.labels["made"] == pod.made_at for x, at in self.views[0][1] if at == name)
+            return any(x.made_at == pod.made_at for x, at in self.views[0][1] if at == name)
 
         leaving = {
             name: pod
@@ -182,7 +182,7 @@ class InPlaceWorld:
             (
                 at,
                 [
-                    fresh if (each[1], each[0].labels) == (name, fresh[0].labels) else each
+                    fresh if (each[1], each[0].made_at) == (name, pod.made_at) else each
                     for each in view
                 ],
             )
@@ -257,7 +257,7 @@ class InPlaceWorld:
                     _uid(name, pod),
                     pod.revision,
                     template_hash=pod.revision,
-                    labels={"made": pod.made_at},  # in place of a uid
+                    made_at=pod.made_at,  # in place of a uid
                     ready=self.is_ready(pod),
                     withdrawn=pod.drained_at is not None,
                     terminating=pod.gone_at != NEVER,
@@ -363,7 +363,8 @@ class DaemonSetWorld(InPlaceWorld):
 
     def change_node(self, name, **changes):
         self.crashed_at = self.now
-        self.nodes[name] = replace(self.nodes[name], **changes)
+        since = {"since": self.now} if "ready" in changes else {}
+        self.nodes[name] = replace(self.nodes[name], **changes, **since)
         if name in self.pods and "ready" in changes:
             pod = self.pods[name]
             is_well = changes["ready"] and pod.revision not in self.broken

@@ -8,7 +8,7 @@ from reconciler.controller.pods.refusals import creation_refusal
 from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import revision_of, service_of
 from reconciler.kube.errors import Refused
-from reconciler.kube.pods import is_terminating, pods_in
+from reconciler.kube.pods import is_terminating, pods_in, seconds_of
 from reconciler.kube.starts import starts_in
 from reconciler.rollout.observed import InPlace, Observed
 from reconciler.rollout.progress import Progress
@@ -74,6 +74,7 @@ def _instance(pod: Manifest, patience: float, longest: float, now: float) -> Ins
         revision=revision_of(pod),
         template_hash=summary.get("template_hash", ""),
         ready=summary["ready"] and not terminating,
+        made_at=summary["made_at"],
         withdrawn="withdrawn_at" in summary,
         terminating=terminating,
         failing=bool(is_unwell) and not (summary["ready"] or terminating),
@@ -87,18 +88,22 @@ async def _nodes(cluster: Cluster, names: Collection[str]) -> dict[str, Node]:
     except Refused:
         return dict.fromkeys(names, Node())
     return {
-        each["metadata"]["name"]: Node(each["metadata"]["labels"], each["ready"], each["cordoned"])
+        each["metadata"]["name"]: Node(each["metadata"]["labels"], **each["summary"])
         for each in cluster.nodes.all()
     }
 
 
 def _trim_node(node: Manifest) -> Manifest:
     conditions = dig(node, "status", "conditions", default=[])
+    ready: Manifest = next((each for each in conditions if each["type"] == "Ready"), {})
     metadata = {name: node["metadata"][name] for name in ("name", "uid", "resourceVersion")}
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": metadata | {"labels": node["metadata"].get("labels", {})},
-        "ready": any((each["type"], each["status"]) == ("Ready", "True") for each in conditions),
-        "cordoned": bool(dig(node, "spec", "unschedulable")),
+        "summary": {
+            "ready": ready.get("status") == "True",
+            "since": seconds_of(ready.get("lastTransitionTime")),
+            "cordoned": bool(dig(node, "spec", "unschedulable")),
+        },
     }

@@ -42,13 +42,18 @@ class Assignment:
 
     @cached_property
     def of_the_leader(self) -> list[Instance]:
-        """Those that have its pods. On the way forward a node that is down is among them, since a
-        node agent may be what brought it down."""
+        """Those that have its pods. On the way forward a node that has since gone down is among
+        them, as a node agent may be what brought it down."""
+
+        def is_suspect(each: Instance) -> bool:
+            return each.lost_its_node and not (self.goal.urgent or each.terminating)
+
         return [
             each
             for each in self.workload.instances
             if each.revision == self.goal.leader
-            and not (each.surplus or (each.unreachable and (self.goal.urgent or each.terminating)))
+            and not each.surplus
+            and (is_suspect(each) or not each.unreachable)
         ]
 
     @cached_property
