@@ -8,9 +8,10 @@ from reconciler.importing.draft import Draft, service_name
 from reconciler.importing.fields import Fields, SourceObject
 from reconciler.importing.inventory import SERVICE, Inventory, maker_of, problems_in
 from reconciler.importing.services import selects, worker_labels
-from reconciler.importing.tidy import tidy_workload
-from reconciler.importing.workload import read_pace, template_of
+from reconciler.importing.tidy import tidy_template, tidy_workload
+from reconciler.importing.workload import read_pace
 from reconciler.spec import reloader
+from reconciler.spec.pod_template import check_pod_template
 from reconciler.spec.schema import Location
 from reconciler.spec.workload_shapes import shape_faults
 from reconciler.spec.writer import dump_documents
@@ -68,8 +69,8 @@ def _draft_of(source: SourceObject, written: Manifest) -> Draft:
     draft = Draft(whole, service_name(source.key.name), workload=itself, read=written)
     written |= tidy_workload(written)
     for *path, last in _template_paths(written) if source.is_export else ():
-        holder = Fields(source, tuple(path), {"template": dig(written, *path, last)})
-        dig(written, *path)[last] = template_of(holder)
+        template, _ = check_pod_template(dig(written, *path, last), kind.claim_names(written))
+        dig(written, *path)[last] = tidy_template(template)
     draft.spec["template"] = dig(written, *kind.template_path(written))
     if not kind.runs_on_nodes:
         draft.scaled = itself

@@ -18,6 +18,15 @@ def parsed(text):
     return [each.value for each in read_documents(text.encode(), "")]
 
 
+def hand_over(project, imported, owner):
+    """Does what the last printed command does."""
+    *words, label = shlex.split(imported.stderr.splitlines()[-1].replace("OWNER", owner))
+    assert words[:5] == ["$", "kubectl", "label", "-n", project.namespace]
+    for kind, name in (each.split("/") for each in words[5:]):
+        path = project.path(f"{kind.partition('.')[0]}s", name)
+        project.api.patch(path, {"metadata": {"labels": dict([label.split("=")])}})
+
+
 def test_the_cluster_gives_what_its_files_give_and_that_is_adopted_as_it_runs(project, tmp_path):
     manifests = parsed(GIVEN.read_text())
     deployment, front, route, hpa, *_ = manifests
@@ -46,11 +55,7 @@ def test_the_cluster_gives_what_its_files_give_and_that_is_adopted_as_it_runs(pr
     project.push(imported=cluster.stdout)
     project.start()
     owner = project.reaches(phase="Waiting", saying="HorizontalPodAutoscaler")["owner"]
-    *words, label = shlex.split(cluster.stderr.splitlines()[-1].replace("OWNER", owner))
-    assert words[:5] == ["$", "kubectl", "label", "-n", project.namespace]
-    for kind, name in (each.split("/") for each in words[5:]):
-        path = project.path(f"{kind.partition('.')[0]}s", name)
-        project.api.patch(path, {"metadata": {"labels": dict([label.split("=")])}})
+    hand_over(project, cluster, owner)
     project.reaches(phase="Healthy")
     assert project.pod_ids() == pods
     assert project.names("deployments") == ["shop"]
@@ -80,7 +85,7 @@ def test_a_stateful_set_and_a_daemon_set_are_adopted_as_they_run(project, tmp_pa
 
     project.push(imported=cluster.stdout)
     project.start()
-    for name in ("db", "agent"):
-        project.reaches(name, phase="Healthy")
+    hand_over(project, cluster, project.reaches("agent", phase="Healthy")["owner"])
+    project.reaches("db", phase="Healthy")
     assert project.pod_ids() == pods
     assert project.get("services", "db-client")["spec"]["selector"] == {"app": "db"}

@@ -71,6 +71,23 @@ def test_a_stateful_set_and_its_services_stay_as_they_are_written():
     assert {key.name for key in valid([found.documents]).objects} >= {"db", "db-client"}
 
 
+def test_an_exported_stateful_set_loses_what_its_server_filled_in():
+    live = database(
+        podManagementPolicy="OrderedReady",
+        revisionHistoryLimit=10,
+        updateStrategy={"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
+        persistentVolumeClaimRetentionPolicy={"whenDeleted": "Retain", "whenScaled": "Retain"},
+    )[0]
+    live["spec"]["template"]["spec"]["dnsPolicy"] = "ClusterFirst"
+    (claim,) = live["spec"]["volumeClaimTemplates"]
+    claim |= {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "status": {"phase": "Pending"}}
+    claim["metadata"]["creationTimestamp"], claim["spec"]["volumeMode"] = None, "Filesystem"
+    found = Outcome([with_metadata(live, **EXPORTED)])
+    assert found.all("StatefulSet") == database()[:1]
+    assert not template_difference(service_of(found).template, live)
+    assert not immutable_change(live, service_of(found))
+
+
 def test_only_what_is_not_adopted_is_handed_over():
     (command,) = translate(source_of(each, "shop") for each in written()).handover
     assert command.split()[4:-1] == ["service/db", "service/db-client", "configmap/db-settings"]
