@@ -161,7 +161,7 @@ class _AdHocRun:
     @property
     def needs_cluster(self) -> bool:
         return any(
-            any(PROVIDERS[name].needs_cluster for name, given in metric.provider.items() if given)
+            any(PROVIDERS[name].needs_cluster(x) for name, x in metric.provider.items() if x)
             or any(a.secret for a in self.analysis.arguments_of(metric))
             for metric in self.analysis.metrics
         )

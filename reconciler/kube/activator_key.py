@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING
 from reconciler.core.activation import KEY_FIELD, KEY_SECRET
 from reconciler.core.objects import dig
 from reconciler.kube.errors import Conflict
-from reconciler.kube.resource import Resource
+from reconciler.kube.resource import SECRETS
 
 if TYPE_CHECKING:
     from reconciler.kube.client import Api
-
-_SECRETS = Resource("v1", "Secret", "secrets", namespaced=True)
 
 
 @dataclass(frozen=True)
@@ -31,18 +29,18 @@ class Key:
 
 
 async def read_key(api: "Api", namespace: str) -> Key | None:
-    secret = dig(await api.get(_SECRETS, namespace, KEY_SECRET), "data", KEY_FIELD)
+    secret = dig(await api.get(SECRETS, namespace, KEY_SECRET), "data", KEY_FIELD)
     return Key(secret) if secret else None
 
 
 async def make_key(api: "Api", namespace: str) -> None:
     """Unless there is one. The chart makes the Secret empty, and grants no right to create one."""
-    live = await api.get(_SECRETS, namespace, KEY_SECRET)
+    live = await api.get(SECRETS, namespace, KEY_SECRET)
     data = {KEY_FIELD: base64.b64encode(secrets.token_hex(32).encode()).decode()}
     with suppress(Conflict):  # another activator was first
         if live is None:
             metadata = {"namespace": namespace, "name": KEY_SECRET}
             new = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
-            await api.create(_SECRETS, new)
+            await api.create(SECRETS, new)
         elif not dig(live, "data", KEY_FIELD):
-            await api.patch(_SECRETS, live, [{"op": "add", "path": "/data", "value": data}])
+            await api.patch(SECRETS, live, [{"op": "add", "path": "/data", "value": data}])

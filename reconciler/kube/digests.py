@@ -10,7 +10,7 @@ from reconciler.core.errors import Unreachable
 from reconciler.core.objects import Manifest, ObjectKey, digest
 from reconciler.kube.errors import Conflict, Refused
 from reconciler.kube.informer import Informer
-from reconciler.kube.resource import Resource
+from reconciler.kube.resource import SECRETS, Resource
 from reconciler.kube.store import Store
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 User = TypeVar("User", bound=Hashable)
 
 RESOURCES = {
-    "Secret": Resource("v1", "Secret", "secrets", namespaced=True),
+    "Secret": SECRETS,
     "ConfigMap": Resource("v1", "ConfigMap", "configmaps", namespaced=True),
 }
 _WATCH_SECONDS = 300

@@ -22,8 +22,8 @@ from reconciler.kube.errors import Refused
 from reconciler.measurement.measure import read_secret
 from reconciler.net.client import HttpError, Request, parse_url, send
 from reconciler.providers.base import MeasurementContext, ProviderError
-from reconciler.providers.common.login import LoggedInClient, log_in
-from reconciler.providers.common.prometheus_api import ask_with, endpoint_url, result_of
+from reconciler.providers.common.login import LoggedInClient
+from reconciler.providers.common.prometheus_api import ask_with, connect, endpoint_url, result_of
 from reconciler.providers.prometheus import Prometheus
 from reconciler.spec.load_source import USUAL_METRICS, LoadQuery, PodMetrics
 from reconciler.spec.tags import fill
@@ -202,7 +202,7 @@ class QueryReader:
             cause = first["msg"].removeprefix("Value error, ")
             raise ProviderError(f"{'.'.join(map(str, first['loc']))}: {cause}") from None
         url = endpoint_url(provider, "query")
-        login = log_in(provider, url, _seconds(provider))
+        login = connect(provider, url, _seconds(provider))
         return provider, url, await self._stack.enter_async_context(login)
 
     async def _ask(self, provider: Prometheus, url: URL, client: LoggedInClient) -> list[float]:

@@ -16,9 +16,10 @@ from reconciler.core.errors import BadInput, Unreachable
 from reconciler.core.objects import Manifest, dig
 from reconciler.kube import clock
 from reconciler.kube.errors import Refused
-from reconciler.kube.resource import Resource
+from reconciler.kube.resource import SECRETS
 from reconciler.measurement.job_secrets import by_reference
 from reconciler.measurement.provider_field import InternalProviderField
+from reconciler.providers import PROVIDERS
 from reconciler.providers.base import (
     MeasurementContext,
     NotStartedError,
@@ -27,8 +28,6 @@ from reconciler.providers.base import (
 )
 from reconciler.spec.analysis import Analysis, ScheduleAndConditions, SecretKeyRef
 from reconciler.spec.tags import arguments_in, fill
-
-_SECRETS = Resource("v1", "Secret", "secrets", namespaced=True)
 
 
 class _Measurable(ScheduleAndConditions):
@@ -59,6 +58,8 @@ async def measure(
         else:
             value = _shown(answer)
             verdict = judge(answer, filled.success_condition, filled.failure_condition)
+            if answer is None and verdict.result == AnalysisResult.ERROR:
+                verdict = Verdict(verdict.result, f"no data, so `result` is nil: {verdict.message}")
     except NotStartedError as error:
         verdict = Verdict(AnalysisResult.INCONCLUSIVE, str(error))
     except (ProviderError, Refused, Unreachable, BadInput) as error:
@@ -71,6 +72,8 @@ async def measure(
 
 
 def _filled(metric: Manifest, name: str, arguments: Mapping[str, str]) -> _Measurable:
+    provider = {k: PROVIDERS[k].before_filling(x) for k, x in metric["provider"].items() if x}
+    metric = metric | {"provider": provider}
     try:
         return _Measurable.model_validate(fill(metric, arguments) | {"name": name})
     except ValidationError as error:
@@ -83,7 +86,7 @@ async def read_secret(reference: SecretKeyRef, context: MeasurementContext) -> s
     name = f"the Secret {context.namespace}/{reference.name}"
     if not context.api:
         raise ProviderError(f"{name} cannot be read without a cluster")
-    if not (secret := await context.api.get(_SECRETS, context.namespace, reference.name)):
+    if not (secret := await context.api.get(SECRETS, context.namespace, reference.name)):
         raise ProviderError(f"{name} does not exist")
     if (encoded := dig(secret, "data", reference.key)) is None:
         raise ProviderError(f"{name} has no key {reference.key!r}")

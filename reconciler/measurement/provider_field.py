@@ -13,25 +13,15 @@ from reconciler.providers.base import MeasurementContext, ProviderError
 from reconciler.spec.schema import FieldError, Model
 
 _PUBLIC = [name for name, provider in PROVIDERS.items() if not provider.internal]
-_IN_ARGO_ROLLOUTS = (
-    "cloudWatch",
-    "datadog",
-    "graphite",
-    "influxdb",
-    "kayenta",
-    "newRelic",
-    "plugin",
-    "skywalking",
-    "wavefront",
-)
+_ONLY_IN_ARGO_ROLLOUTS = ("kayenta", "plugin", "skywalking", "wavefront")
 
 
 class _OneProvider(Model):
     @model_validator(mode="before")
     @classmethod
     def _supported(cls, value: Any) -> Any:
-        for name in _IN_ARGO_ROLLOUTS:
-            if name not in PROVIDERS and isinstance(value, dict) and value.get(name) is not None:
+        for name in _ONLY_IN_ARGO_ROLLOUTS:
+            if isinstance(value, dict) and value.get(name) is not None:
                 message = f"the {name} provider is not supported: use {listed(_PUBLIC, 'or')}"
                 raise FieldError(message, name)
         return value

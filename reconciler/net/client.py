@@ -82,6 +82,15 @@ def server_of(url: URL) -> str:
     return str(url.origin())
 
 
+def below(base: URL, path: str) -> URL:
+    """An address may end in a path prefix, and have a query of its own."""
+    return base.with_path(f"{base.raw_path.rstrip('/')}/{path}", encoded=True, keep_query=True)
+
+
+def post_json(url: URL, value: object) -> Request:
+    return Request("POST", url, {"Content-Type": "application/json"}, json.dumps(value).encode())
+
+
 def post_form(url: URL, fields: dict[str, str]) -> Request:
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     return Request("POST", url, headers, urlencode(fields).encode())

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from reconciler.analysis.run import Memory
 from reconciler.analysis.verdict import Verdict
+from reconciler.core.objects import Manifest
 from reconciler.spec.schema import Model
 
 if TYPE_CHECKING:
@@ -33,9 +34,16 @@ class MetricProvider(Protocol[Options]):
     name: str  # its key under a metric's `provider:`
     options: type[Options]  # what is written under that key
     internal: bool = False  # only the analyses that the controller writes itself may name it
-    needs_cluster: bool = False
     gives_verdict: bool = False  # so the metric's conditions are not used
     time_fields: tuple[tuple[str, ...], ...] = ()  # paths of options that hold a time expression
+
+    def needs_cluster(self, written: Manifest) -> bool:
+        """Whether it uses `context.api`, given its options as a template has them."""
+        return False
+
+    def before_filling(self, written: Manifest) -> Manifest:
+        """Its options in a form to which no argument's value can add structure."""
+        return written
 
     async def measure(self, options: Options, context: MeasurementContext) -> Any | Verdict:
         """The `result` for the metric's conditions, or a Verdict if `gives_verdict`.

@@ -45,7 +45,10 @@ class BoundedJob(Model):
 class BoundedJobProvider(MetricProvider[BoundedJob]):
     name = "boundedJob"
     options = BoundedJob
-    internal = needs_cluster = gives_verdict = True
+    internal = gives_verdict = True
+
+    def needs_cluster(self, written: Manifest) -> bool:
+        return True
 
     async def measure(self, options: BoundedJob, context: MeasurementContext) -> Verdict:
         if (api := context.api) is None:

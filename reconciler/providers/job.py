@@ -52,8 +52,11 @@ class Job(Model):
 class JobProvider(MetricProvider[Job]):
     name = "job"
     options = Job
-    needs_cluster = gives_verdict = True
+    gives_verdict = True
     overtime = 300.0  # seconds past its deadline for its pods to stop, after which it is Failed
+
+    def needs_cluster(self, written: Manifest) -> bool:
+        return True
 
     async def measure(self, options: Job, context: MeasurementContext) -> Verdict:
         if (api := context.api) is None:

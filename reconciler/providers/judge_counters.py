@@ -34,7 +34,7 @@ from reconciler.providers.common.judge_queries import (
 from reconciler.spec.judge import Selectors, Strictness, metric_name
 from reconciler.spec.providers import PrometheusServer
 
-_UNITS = {"_seconds_bucket": "s", "_milliseconds_bucket": "ms"}
+_UNITS = {"_seconds": "s", "_milliseconds": "ms"}
 
 
 class Counters(Strictness):
@@ -68,7 +68,8 @@ class CountersProvider(MetricProvider[Counters]):
         before = MEMORY.validate_python(context.memory)
         state, missing = await _caught_up(options, before)
         _, errors, latency = options.canary
-        unit = next((u for end, u in _UNITS.items() if metric_name(latency).endswith(end)), "")
+        name = metric_name(latency).removesuffix("_bucket")
+        unit = next((u for end, u in _UNITS.items() if name.endswith(end)), "")
         found = verdict_of(
             state.case, options, errors=bool(errors), latency=bool(latency), unit=unit
         )

@@ -1,29 +1,20 @@
 """Instant and range queries to Prometheus, or to anything that speaks its HTTP API."""
 
-from typing import Annotated
+from typing import Any
 
 from reconciler.analysis.conditions.judge import evaluate_time
 from reconciler.kube import clock
 from reconciler.providers.base import MeasurementContext, MetricProvider, ProviderError
-from reconciler.providers.common.prometheus_api import ask, result_of
-from reconciler.spec.providers import Filled, PrometheusServer, once_filled
+from reconciler.providers.common.prometheus_api import ask, samples_of
+from reconciler.spec.providers import Filled, Period, PrometheusServer
 from reconciler.spec.scalars import parse_duration
 from reconciler.spec.schema import Model
-
-
-def _step(text: str) -> str:
-    try:
-        if parse_duration(text) > 0:
-            return text
-    except ValueError:
-        pass
-    raise ValueError("must be a duration above zero, such as 30s or 1m")
 
 
 class RangeQuery(Model):
     start: Filled
     end: Filled
-    step: Annotated[str, once_filled(_step)]
+    step: Period
 
 
 class Prometheus(PrometheusServer):
@@ -36,13 +27,11 @@ class PrometheusProvider(MetricProvider[Prometheus]):
     options = Prometheus
     time_fields = (("rangeQuery", "start"), ("rangeQuery", "end"))
 
-    async def measure(
-        self, options: Prometheus, context: MeasurementContext
-    ) -> float | list[float]:
+    async def measure(self, options: Prometheus, context: MeasurementContext) -> float | list[Any]:
         form = {"query": options.query}
         if options.range_query:
             form |= _range(options.range_query, clock.now())
-        return result_of(
+        return samples_of(
             await ask(options, "query_range" if options.range_query else "query", form)
         )
 

@@ -191,7 +191,7 @@ Judge:
   prometheus: Where the metrics are.
   requests: A selector of the counter of all requests.
   errors: A selector of the counter of failed requests. false turns the preset's off.
-  latency: A selector of a histogram's buckets. false turns the preset's off.
+  latency: A selector of a histogram's buckets, or of a native histogram. false turns the preset's off.
   gauges: Other values to compare, such as memory.
   warmUp: "What is left out at the start. Default: 30s."
   interval: "The time between measurements. Default: 15s."
@@ -217,7 +217,14 @@ PrometheusServer:
   authentication: A login.
   insecure: true accepts any certificate.
 Header: {key: The header's name., value: "Its value, which may hold {{args.NAME}}."}
-Authentication: {basicAuth: A name and a password., oauth2: The client credentials grant.}
+Authentication:
+  basicAuth: A name and a password.
+  oauth2: The client credentials grant.
+  sigv4: Signs with the controller's AWS identity, for Amazon's managed Prometheus.
+SigV4:
+  region: "Default: the one in the address, or $AWS_REGION."
+  profile: A profile of the controller's AWS configuration.
+  roleArn: A role to assume first.
 BasicAuth: {username: The user's name., password: "Take it from a Secret, as {{args.NAME}}."}
 OAuth2:
   tokenUrl: Where tokens are issued.

@@ -74,8 +74,11 @@ def metric_name(selector: str) -> str:
 
 
 def _buckets(selector: str) -> str:
-    if selector and not metric_name(selector).endswith("_bucket"):
-        raise ValueError("must select a histogram's buckets, whose name ends in _bucket")
+    if selector and not metric_name(selector).endswith(("_bucket", "_seconds", "_milliseconds")):
+        raise ValueError(
+            "must select a histogram's buckets, whose name ends in _bucket, "
+            "or a native histogram, whose name ends in _seconds or _milliseconds"
+        )
     return selector
 
 

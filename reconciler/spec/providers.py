@@ -9,13 +9,16 @@ text may hold a Secret's value, so no message quotes one.
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from reconciler.spec.schema import FieldError, Model
+from reconciler.core.text import listed
+from reconciler.spec.scalars import parse_duration
+from reconciler.spec.schema import FieldError, Model, added
 
+AWS_REGION = r"[a-z]{2,4}(?:-[a-z]+)+-[0-9]{1,2}"
 _LONGEST_TIMEOUT = 3600
 
 
@@ -70,9 +73,35 @@ def _seconds(value: Any) -> int | str:
     return int(number[1])
 
 
+def _period(text: str) -> str:
+    try:
+        if parse_duration(text) > 0:
+            return text
+    except ValueError:
+        pass
+    raise ValueError("must be a duration above zero, such as 30s or 1m")
+
+
+def _shaped(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text := text.strip()):
+            raise ValueError(f"must be {advice}")
+        return text
+
+    return once_filled(check)
+
+
+def choice(*words: str) -> AfterValidator:
+    return _shaped("|".join(words), listed([word for word in words if word], "or"))
+
+
 Filled = Annotated[str, AfterValidator(_not_empty)]
 Url = Annotated[str, once_filled(check_url)]
 Seconds = Annotated[int | str, PlainValidator(_seconds)]  # 0 means the default
+Period = Annotated[str, once_filled(_period)]
+SecretName = Annotated[str, _shaped(r"|[a-z0-9][-.a-z0-9]{0,252}", "a Secret's name")]
+# It becomes part of a host's name, to which the controller's own credentials go.
+AwsRegion = Annotated[str, _shaped(f"|{AWS_REGION}", "an AWS region, such as eu-west-1")]
 
 
 class Header(Model):
@@ -92,9 +121,16 @@ class OAuth2(Model):
     scopes: tuple[str, ...] = ()
 
 
+class SigV4(Model):
+    region: AwsRegion = ""
+    profile: str = ""
+    role_arn: Annotated[str, _shaped(r"|arn:[-a-z]+:iam::[0-9]+:role/\S+", "a role's ARN")] = ""
+
+
 class Authentication(Model):
     basic_auth: BasicAuth | None = None
     oauth2: OAuth2 | None = None
+    sigv4: SigV4 | None = added(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -102,14 +138,12 @@ class Authentication(Model):
         """A template that was read back from a cluster lists the unused methods as `{}`."""
         if not isinstance(value, dict):
             return value
-        if value.get("sigv4"):
-            raise FieldError("sigv4 is not supported: query through a signing proxy", "sigv4")
         return {key: item for key, item in value.items() if item != {}}
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
-        if self.basic_auth and self.oauth2:
-            raise ValueError("give basicAuth or oauth2, not both")
+        if sum(method is not None for _, method in self) > 1:
+            raise ValueError("give only one of basicAuth, oauth2 and sigv4")
         return self
 
 
@@ -118,7 +152,37 @@ class HttpOptions(Model):
     authentication: Authentication = Authentication()
     insecure: bool = False
 
+    may_sign: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _signs_safely(self) -> Self:
+        if self.authentication.sigv4 and not self.may_sign:
+            raise FieldError("is only for Prometheus", "authentication", "sigv4")
+        if self.authentication.sigv4 and self.insecure:
+            raise FieldError("cannot go with sigv4, whose credentials anyone could get", "insecure")
+        return self
+
+
+class OwnServer(HttpOptions):
+    """A template may give an address in place of a profile. It then brings its own login."""
+
+    address: Annotated[str, once_filled(_url_or_empty)] = ""
+
+    @model_validator(mode="after")
+    def _leaves_a_profile_alone(self) -> Self:
+        for field in HttpOptions.model_fields:
+            if not self.address and getattr(self, field) != getattr(HttpOptions(), field):
+                raise FieldError("needs address; a profile is used as it is", field)
+        return self
+
+    def refuse_with_address(self, field: str, profile: str) -> None:
+        if self.address and profile:
+            advice = "a profile's keys go only to its own address, so put yours in headers"
+            raise FieldError(f"cannot go with address: {advice}", field)
+
 
 class PrometheusServer(HttpOptions):
+    may_sign = True
+
     address: Annotated[str, once_filled(_url_or_empty)] = ""
     timeout: Seconds = 0

@@ -233,7 +233,7 @@ def test_the_stable_replica_set_gives_the_template():
     assert "is in mid-rollout" in found.notes
 
 
-def test_blue_green_keeps_its_gates_and_a_person_stands_in_for_datadog():
+def test_blue_green_keeps_its_gates_and_a_person_stands_in_for_wavefront():
     manifests = given("blue-green-rollout")
     found = Outcome(manifests)
     smoke = [{"templateName": "smoke", "clusterScope": True}]
@@ -245,7 +245,7 @@ def test_blue_green_keeps_its_gates_and_a_person_stands_in_for_datadog():
     assert found.spec["template"] == manifests[1]["spec"]["template"]
     assert found.spec["service"] == {"type": "LoadBalancer"}
     assert not found.all("Deployment") + found.all("AnalysisTemplate")
-    assert "the datadog provider is not supported" in found.notes
+    assert "the wavefront provider is not supported" in found.notes
 
     manifests[0]["spec"]["strategy"]["blueGreen"] = {"autoPromotionSeconds": 90}
     assert Outcome(manifests).stages == [{"traffic": 0, "replicas": "100%", "pause": "1m30s"}]

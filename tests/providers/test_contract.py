@@ -23,6 +23,11 @@ SELECTORS = ["requests", 'requests{code="500"}', ""]
 # Valid options for each provider. One that asks a server asks URL.
 EXAMPLES = {
     "prometheus": {"address": URL, "query": "up"},
+    "datadog": {"address": URL, "query": "avg:errors{*}"},
+    "newRelic": {"query": "SELECT count(*) FROM Transaction"},
+    "cloudWatch": {"metricDataQueries": [{"id": "a", "expression": "TIME_SERIES(1)"}]},
+    "influxdb": {"address": URL, "query": "buckets()"},
+    "graphite": {"address": URL, "query": "target=errors"},
     "web": {"url": URL},
     "job": {"spec": {"template": {"spec": {"containers": [CONTAINER]}}}},
     "counters": {"prometheus": {"address": URL}, "canary": SELECTORS, "baseline": SELECTORS}
@@ -59,9 +64,10 @@ def test_a_template_may_name_it_unless_it_is_internal(provider):
         assert getattr(ProviderField.model_validate(written), provider.name)
 
 
-def test_a_failure_is_an_error_that_names_the_cause_and_no_credential(provider):
+def test_a_failure_is_an_error_that_names_the_cause_and_no_credential(provider, monkeypatch):
     async def against_a_failing_server():
         async with serve(answering("down", 500)) as url:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", url)
             metric = {"name": "m", "provider": {provider.name: EXAMPLES[provider.name]}}
             args = [{"name": "url", "value": url.replace("://", "://bot:hunter2@")}]
             analysis = Analysis(name="test", args=args, metrics=[metric])
@@ -69,13 +75,14 @@ def test_a_failure_is_an_error_that_names_the_cause_and_no_credential(provider):
 
     found = asyncio.run(against_a_failing_server())
     assert found.result == AnalysisResult.ERROR
-    assert ("needs a cluster" if provider.needs_cluster else "HTTP 500") in found.message
+    needs_cluster = provider.needs_cluster(EXAMPLES[provider.name])
+    assert ("needs a cluster" if needs_cluster else "HTTP 500") in found.message
     assert "hunter2" not in found.message
 
 
 def test_validating_a_template_imports_no_client():
-    """They are slow to import, and `validate` needs neither."""
+    """They are slow to import, and `validate` needs none."""
     program = "import sys, reconciler.measurement.check; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "reconciler.providers.web" in imported
-    assert not {"aiohttp", "kubernetes"} & set(imported)
+    assert not {"aiohttp", "botocore", "kubernetes"} & set(imported)

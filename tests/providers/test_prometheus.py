@@ -83,7 +83,7 @@ def vector(sample):
         ("<html>Log in</html>", "check the address"),
         ({"status": "success"}, "malformed"),
         (vector({"value": [0, "many"]}), "malformed"),
-        (vector({"histogram": [0, {}]}), "native histogram"),
+        (vector({"histogram": [0, {}]}), "malformed"),
     ],
 )
 def test_an_answer_that_cannot_be_trusted_is_an_error(answer, complaint):

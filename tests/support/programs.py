@@ -1,11 +1,16 @@
 """Real programs for tests, and what happens where they cannot be had."""
 
 import os
-from contextlib import contextmanager
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 
 import pytest
 
+from reconciler.core.objects import digest
 from reconciler.sandbox.errors import SandboxUnavailable
 from reconciler.sandbox.programs import fetch_programs
 
@@ -41,3 +46,21 @@ def programs(*specs):
         return fetch_programs(specs)
     except SandboxUnavailable as error:
         do_without(str(error))
+
+
+def debian_packages(*names):
+    """The folder into which they are unpacked. Nothing is installed."""
+    check_marked()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reconciler"
+    if (root := cache / f"debian-{digest(names)}").exists():
+        return root
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
+        fetch = ["apt-get", "download", *names]
+        if not shutil.which("apt-get") or subprocess.run(fetch, cwd=folder).returncode:
+            do_without(f"apt-get did not fetch {', '.join(names)}")
+        for package in Path(folder).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", package, "root"], cwd=folder, check=True)
+        with suppress(OSError):  # another test was quicker
+            Path(folder, "root").rename(root)
+    return root

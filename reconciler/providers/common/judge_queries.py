@@ -4,17 +4,22 @@ Prometheus subtracts each series' earlier reading itself. So the judge need reme
 however many pods there are.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reconciler.core.objects import dig
 from reconciler.providers.base import ProviderError
-from reconciler.providers.common.prometheus_api import ask, result_of
+from reconciler.providers.common.prometheus_api import ask, result_of, samples_of
+from reconciler.spec.judge import metric_name
 from reconciler.spec.providers import PrometheusServer
 
 _BEFORE_THE_RUN = 300_000  # ms in which a series' earlier reading is looked for
 _LONGEST_GAP = 3_600_000
+# Powers of two are edges of a native histogram at every usual resolution, so pods that differ in
+# theirs still compare exactly. These reach from about 0.1 ms to a quarter of an hour.
+_NATIVE_POWERS = {"seconds": range(-13, 11), "milliseconds": range(-3, 21)}
 
 
 class Span(NamedTuple):
@@ -50,6 +55,8 @@ async def increase(server: PrometheusServer, selector: str, span: Span, began: i
 async def buckets(
     server: PrometheusServer, selector: str, span: Span, began: int
 ) -> dict[float, float]:
+    if powers := _NATIVE_POWERS.get(metric_name(selector).rpartition("_")[2]):
+        return await _native_buckets(server, selector, span, [2.0**n for n in powers])
     data = await _increases(server, selector, span, began)
     found: dict[float, float] = defaultdict(float)
     for value, series in zip(_values(data), dig(data, "result", default=[]), strict=True):
@@ -84,6 +91,30 @@ async def _increases(server: PrometheusServer, selector: str, span: Span, began:
     each = f"({now} - ({then} unless ignoring(le) ({now} < {then}))) or {now}"
     query = f"sum by (le) (({each}) >= 0 < Inf)"
     return await ask(server, "query", {"query": query, "time": _seconds(span.end)})
+
+
+async def _native_buckets(
+    server: PrometheusServer, selector: str, span: Span, edges: list[float]
+) -> dict[float, float]:
+    """Only series that are there at both ends of the span count, so no request counts twice.
+
+    Early versions can neither subtract native histograms nor apply last_over_time to them.
+    """
+    now, then = selector, f"{selector} offset {span.end - span.start}ms"
+    not_restarted = f"{then} and (histogram_count({now}) >= histogram_count({then}))"
+    sums = []
+    for each in (f"{now} and {then}", not_restarted):
+        data = await ask(server, "query", {"query": f"sum({each})", "time": _seconds(span.end)})
+        if not isinstance(found := samples_of(data), list) or float in map(type, found):
+            raise ProviderError(f"{selector} is no native histogram: add _bucket to its name")
+        sums.append([bucket for histogram in found for bucket in histogram["buckets"]])
+    return {
+        edge: max(0, _up_to(edge, sums[0]) - _up_to(edge, sums[1])) for edge in (*edges, math.inf)
+    }
+
+
+def _up_to(edge: float, buckets: list[dict[str, Any]]) -> float:
+    return float(sum(each["count"] for each in buckets if each["upper"] <= edge))
 
 
 def _values(data: object) -> list[float]:

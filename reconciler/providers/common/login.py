@@ -3,10 +3,11 @@
 import asyncio
 import base64
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from itertools import count
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus
 
 from yarl import URL
@@ -15,6 +16,8 @@ from reconciler.core.objects import dig
 from reconciler.core.text import one_line
 from reconciler.net.client import Reply, Request, parse_url, post_form, send, server_of
 from reconciler.providers.base import ProviderError
+from reconciler.providers.common.aws import Signer
+from reconciler.providers.common.rate_limits import is_rate_limit, pause_after
 from reconciler.spec.providers import HttpOptions, OAuth2
 
 if TYPE_CHECKING:
@@ -37,10 +40,38 @@ class LoggedInClient:
     deadline: float
     headers: dict[str, str]
     secrets: frozenset[str]
+    signer: Signer | None = None
+
+    def signing(self, signer: Signer) -> "LoggedInClient":
+        return replace(self, signer=signer, secrets=self.secrets | signer.secrets)
 
     async def send(self, request: Request) -> Reply:
-        request = replace(request, url=request.url.with_user(None))
-        return await send(self.session, request.with_headers(self.headers), self.deadline)
+        request = replace(request, url=request.url.with_user(None)).with_headers(self.headers)
+        if self.signer:
+            request = self.signer.signed(request)
+        return await send(self.session, request, self.deadline)
+
+    async def query(
+        self, request: Request, is_throttled: Callable[[Reply], bool] = lambda _: False
+    ) -> Reply:
+        """Sends what is safe to repeat, and waits out a rate limit if there is time for that."""
+        refusals = count()
+        while is_rate_limit(reply := await self.send(request)) or is_throttled(reply):
+            pause = pause_after(reply, next(refusals))
+            if asyncio.get_running_loop().time() + pause >= self.deadline:
+                raise ProviderError(
+                    f"{server_of(request.url)} answered HTTP {reply.status}: a rate limit, "
+                    f"and the timeout leaves no time to wait {pause:.3g}s for another try"
+                )
+            await asyncio.sleep(pause)
+        return reply
+
+    def refusal(self, who: str, reply: Reply, errors: Any) -> ProviderError:
+        """`errors` are the server's: one or a list, each a text or an object that holds one."""
+        each_error = filter(None, errors if isinstance(errors, list) else [errors])
+        words = "; ".join(str(dig(x, "message") or dig(x, "detail") or x) for x in each_error)
+        said = f": {self.quote(words)}" if words else ""
+        return ProviderError(f"{who} answered HTTP {reply.status}{said}")
 
     def quote(self, text: str) -> str:
         """A server's own words, less anything of ours that it has echoed."""
@@ -51,12 +82,14 @@ class LoggedInClient:
 
 
 @asynccontextmanager
-async def log_in(options: HttpOptions, url: URL, seconds: float) -> AsyncIterator[LoggedInClient]:
-    """All requests, the one for a token too, share the `seconds`."""
+async def log_in(
+    options: HttpOptions, url: URL, seconds: float, keys: Mapping[str, str] | None = None
+) -> AsyncIterator[LoggedInClient]:
+    """All requests, the one for a token too, share the `seconds`. `keys` are further headers."""
     import aiohttp  # slow to import, and `validate` sends nothing
 
     deadline = asyncio.get_running_loop().time() + seconds
-    headers = {header.key.title(): header.value for header in options.headers}
+    headers = {header.key.title(): header.value for header in options.headers} | dict(keys or {})
     secrets = {url.user or "", url.password or "", url.raw_query_string, *url.query.values()}
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=not options.insecure),

@@ -50,4 +50,4 @@ spec:
   metrics:
     - name: spend
       successCondition: result < 5
-      provider: {datadog: {query: "avg:spend{*}"}}
+      provider: {wavefront: {query: "ts(spend)"}}

@@ -91,11 +91,11 @@ def test_a_rollout_that_stays_with_argo_gets_its_templates_and_no_others():
 
 
 def test_argo_may_run_a_template_that_we_cannot():
-    spend = template("spend", metrics=[metric(provider={"datadog": {"query": "avg:spend{*}"}})])
+    spend = template("spend", metrics=[metric(provider={"wavefront": {"query": "ts(spend)"}})])
     assert rendered([[argo_rollout("spend"), spend]], "AnalysisTemplate") == [spend]
-    assert "datadog" in problem([spend])
+    assert "wavefront" in problem([spend])
     ours = [service(policy="careful"), policy(analysis=[{"templateName": "spend"}])]
-    assert "datadog" in load([argo_rollout("spend"), spend, ours]).broken[SHOP].message
+    assert "wavefront" in load([argo_rollout("spend"), spend, ours]).broken[SHOP].message
 
 
 def midway(files, selected):

@@ -82,7 +82,7 @@ CHOICES = {
     ],
     "inner.yaml": [
         analyses.template("inner", metrics=COUNTED),
-        analyses.template("inner", metrics=[analyses.metric(provider={"datadog": {}})]),
+        analyses.template("inner", metrics=[analyses.metric(provider={"wavefront": {}})]),
     ],
     "trial.yaml": [
         experiments.experiment(),
