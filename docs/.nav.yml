@@ -35,6 +35,7 @@ nav:
           - integrations/inference-pool.md
       - Metrics:
           - integrations/prometheus.md
+          - integrations/metric-providers.md
           - integrations/web.md
           - integrations/job.md
       - integrations/helm.md

@@ -14,6 +14,7 @@ gitAuthor: "" # NAME <EMAIL>, for a host that checks who commits
 commitStatus: "" # github, gitlab or gitea
 extraArgs: []
 extraEnv: [] # such as https_proxy
+serviceAccountAnnotations: {} # of the controller, such as eks.amazonaws.com/role-arn
 
 # A Secret of yours in the release's namespace, and which of these keys it has:
 # git-token, ssh-key, known-hosts, ca, allowed-signers, webhook-secret, slack-url, notify-url,

@@ -3,6 +3,7 @@
 import re
 
 from reconciler.core.objects import Manifest, dig, mappings
+from reconciler.importing.argo_providers import credentials_to_move
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Fields
 from reconciler.importing.inventory import Inventory, refusal_of
@@ -70,6 +71,8 @@ def _keep_template(
         if obstacle := _keep_template(*inner, namespace, inventory, seen | {str(source.key)}):
             return obstacle
     inventory.keep(source)
+    for advice in credentials_to_move(source.value):
+        source.leave(advice)
     return ""
 
 

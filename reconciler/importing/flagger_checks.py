@@ -7,6 +7,7 @@ from reconciler.core.objects import Manifest, dig
 from reconciler.importing.argo_analysis import STAND_IN
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Fields
+from reconciler.importing.flagger_providers import CarriedQuery
 from reconciler.importing.flagger_queries import (
     DURATION,
     SUCCESS_RATE,
@@ -114,17 +115,17 @@ class Checks:
 
     def _metric(self, metric: Fields, times: int) -> tuple[Manifest, list[Manifest]]:
         name, window = metric.required("name"), metric.text("interval") or "1m"
-        arguments: list[Manifest] = []
         if "templateRef" in metric:
-            prometheus, arguments = self._templated(metric, window)
+            query = self._templated(metric, window)
         elif name in (SUCCESS_RATE, DURATION):
             prometheus = {"address": self._address} if self._address else {}
             prometheus["query"] = built_in_query(name, self.provider, window)
+            query = CarriedQuery("prometheus", prometheus)
         else:
             raise NotCarried(f"write it as a metric that selects {tag('revision-name')}")
         if self.draft.is_in_place:
-            prometheus["query"] = for_one_workload(prometheus["query"], self.draft)
-        if "address" not in prometheus:
+            query.options["query"] = for_one_workload(query.options["query"], self.draft)
+        if query.kind == "prometheus" and "address" not in query.options:
             advice = "names no metricsServer; give the controller ARGO_ROLLOUTS_PROMETHEUS_ADDRESS"
             self.spec.remark(None, advice)
         limits = ("failureLimit", "inconclusiveLimit", "consecutiveErrorLimit")
@@ -134,11 +135,11 @@ class Checks:
             "interval": self._interval,
             "consecutiveSuccessLimit": times,
             **dict.fromkeys(limits, self._tolerated),
-            "successCondition": _condition(metric, is_least=name == SUCCESS_RATE),
-            "provider": {"prometheus": prometheus},
-        }, arguments
+            "successCondition": _condition(metric, query.value, is_least=name == SUCCESS_RATE),
+            "provider": {query.kind: query.options},
+        }, query.arguments
 
-    def _templated(self, metric: Fields, window: str) -> tuple[Manifest, list[Manifest]]:
+    def _templated(self, metric: Fields, window: str) -> CarriedQuery:
         ref = metric.at("templateRef")
         name, namespace = ref.required("name"), ref.text("namespace") or self.draft.namespace
         if not (source := self.inventory.find(METRIC_TEMPLATE, namespace, name)):
@@ -151,16 +152,16 @@ class Checks:
             "ingress": str(dig(self.spec.value, "ingressRef", "name", default=self.draft.name)),
             "interval": window,
         }
-        return from_template(source, variables, self.draft.namespace)
+        return from_template(source, variables, self.draft)
 
 
-def _condition(metric: Fields, *, is_least: bool) -> str:
+def _condition(metric: Fields, value: str, *, is_least: bool) -> str:
     span = metric.at("thresholdRange")
     bounds = {">=": span.number("min"), "<=": span.number("max")}
     threshold = metric.number("threshold") or 0
     if "thresholdRange" not in metric:
         bounds = {">=" if is_least else "<=": threshold}
-    parts = [f"result[0] {sign} {x:.15g}" for sign, x in bounds.items() if x is not None]
+    parts = [f"{value} {sign} {x:.15g}" for sign, x in bounds.items() if x is not None]
     if not parts:
         raise NotCarried("has no bound; give it one")
     return " && ".join(parts)

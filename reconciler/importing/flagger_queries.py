@@ -1,11 +1,11 @@
-"""Flagger's built-in metrics and MetricTemplates, as Prometheus providers."""
+"""Flagger's built-in metrics and MetricTemplates, as queries of the new revision."""
 
 import re
 from collections.abc import Mapping
 
-from reconciler.core.objects import Manifest
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import SourceObject
+from reconciler.importing.flagger_providers import TYPES, CarriedQuery, carried
 from reconciler.importing.queries import NEW, OLD, NotCarried, blind_label
 from reconciler.importing.workload import labels_of
 from reconciler.spec.tags import tag
@@ -63,34 +63,20 @@ def for_one_workload(query: str, draft: Draft) -> str:
     return query
 
 
-def from_template(
-    source: SourceObject, variables: Mapping[str, str], namespace: str
-) -> tuple[Manifest, list[Manifest]]:
-    """The provider, and the arguments that it needs."""
+def from_template(source: SourceObject, variables: Mapping[str, str], draft: Draft) -> CarriedQuery:
     labels_of(template := source.read())
     spec = template.at("spec")
     provider = spec.at("provider")
-    if (kind := provider.text("type")) != "prometheus":
-        source.leave(f"is left out: {kind} is not a provider of ours")
-        raise NotCarried("query it through a `web` or `job` metric")
-    found = provider.pick("address")
-    found["query"] = _filled(spec.required("query"), variables)
-    if provider.flag("insecureSkipVerify"):
-        found["insecure"] = True
-    for name in (headers := provider.at("headers")).value:
-        found.setdefault("headers", []).append(
-            {"key": name, "value": ", ".join(headers.texts(name))}
-        )
-    if not (secret := provider.at("secretRef").text("name")):
-        return found, []
-    advice = f"must be in {namespace}, with a username and a password; a token goes in `headers`"
-    provider.remark("secretRef", advice)
-    keys = ("username", "password")
-    found["authentication"] = {"basicAuth": {key: tag(f"{secret}-{key}") for key in keys}}
-    return found, [
-        {"name": f"{secret}-{key}", "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
-        for key in keys
-    ]
+    if (kind := provider.text("type")) not in TYPES:
+        source.leave(f"is left out: Flagger's {kind} is not a provider of ours")
+        own = "`newRelic`" if kind == "newrelic" else "`web` or `job`"
+        raise NotCarried(f"query it through a {own} metric")
+    query = _filled(spec.required("query"), variables)
+    if kind != "prometheus":  # whose labels are known, and checked
+        if draft.is_in_place:
+            raise NotCarried("select the new pods by the label reconciler.dev/revision")
+        spec.remark("query", f"now selects {NEW}, a revision's Deployment and Service; check it")
+    return carried(provider, query, variables["interval"], draft.namespace)
 
 
 def _filled(query: str, variables: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from reconciler.core.objects import Manifest, ObjectKey, dig, mappings
 from reconciler.importing.argo_analysis import STAND_IN
+from reconciler.importing.argo_providers import follow_revisions
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import SourceObject
 from reconciler.importing.inventory import Inventory
@@ -60,7 +61,11 @@ def _follow(
         }
         try:
             # An experiment's pods have Argo's label too.
-            if not _rename(spec, draft, values, by_hash=field == "analysis"):
+            before, by_hash = copy.deepcopy(spec), field == "analysis"
+            _rename(spec, draft, values, by_hash=by_hash)
+            for metric in spec.get("metrics", []):
+                follow_revisions(metric, draft, values, by_hash=by_hash)
+            if spec == before:
                 carried.append(ref)
                 continue
             carried.append(_copy(ref, spec, draft))
@@ -76,14 +81,12 @@ def _follow(
     return len(carried) == len(refs)
 
 
-def _rename(spec: Manifest, draft: Draft, values: dict[str, str], *, by_hash: bool) -> bool:
-    """Whether anything changed."""
-    before, values = copy.deepcopy(spec), {"namespace": draft.namespace} | values
+def _rename(spec: Manifest, draft: Draft, values: dict[str, str], *, by_hash: bool) -> None:
+    values = {"namespace": draft.namespace} | values
     for metric in spec.get("metrics", []):
         if query := dig(metric, "provider", "prometheus", "query"):
             query = query.replace(HASH_LABEL, "reconciler_dev_revision") if by_hash else query
             metric["provider"]["prometheus"]["query"] = renamed(query, draft, values)
-    return spec != before
 
 
 def _copy(ref: Manifest, spec: Manifest, draft: Draft) -> Manifest:

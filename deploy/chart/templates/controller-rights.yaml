@@ -114,6 +114,9 @@ telemetry.istio.io: [telemetries]
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "reconciler.metadata" (list . "loop" (print .Release.Name "-loop")) | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- range .Values.namespaces | default (list "") }}
 {{- include "reconciler.grant" (list $ "loop" "loop" . (include "reconciler.loopRules" $)) }}
 {{- end }}
