@@ -32,9 +32,10 @@ from reconciler.kube.client import connect
 from reconciler.kube.diff import patch_between
 from reconciler.kube.errors import Refused
 from reconciler.kube.pods import count_pods
-from reconciler.render.manifests import settled_layout, workloads
+from reconciler.render.manifests import settled_layout
 from reconciler.render.pools import divided
 from reconciler.render.revision import config_copies
+from reconciler.render.workloads import workloads
 from reconciler.repository.pruning import Verb
 from reconciler.repository.repository import Repository
 from reconciler.rollout.observed import Observed

@@ -6,9 +6,10 @@ from dataclasses import replace
 from reconciler.core.objects import Manifest
 from reconciler.declarations.service import Declared
 from reconciler.render.attached import attached_to, by_target, with_copies
-from reconciler.render.manifests import all_objects, freeze, settled_layout
+from reconciler.render.manifests import all_objects, settled_layout
 from reconciler.render.pools import divided
 from reconciler.render.revision import config_copies
+from reconciler.render.workloads import freeze
 from reconciler.repository.repository import Repository
 from reconciler.rollout.stages import StagePlan
 

@@ -15,8 +15,9 @@ from reconciler.activator.targets import BackendPod, ServiceId, read_routes
 from reconciler.core import labels
 from reconciler.core.activation import Limits
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze, traffic_objects
+from reconciler.render.manifests import traffic_objects
 from reconciler.render.proxying import Proxying
+from reconciler.render.workloads import freeze
 from reconciler.spec.service import Port
 from tests.support.services import V1, V2, service
 from tests.support.waiting import until

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from reconciler.controller.services.layout import layout_of
-from reconciler.render.manifests import all_objects, freeze
+from reconciler.render.manifests import all_objects
+from reconciler.render.workloads import freeze
 from reconciler.rollout.checks import Check, built_ins
 from reconciler.rollout.observed import Observed, Pods
 from reconciler.rollout.progress import Progress

@@ -13,7 +13,8 @@ from reconciler.kube.pods import count_pods, trim_pod
 from reconciler.render import copies
 from reconciler.render.hooks import hook_job
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import all_objects, freeze, settled_layout, workloads
+from reconciler.render.manifests import all_objects, settled_layout
+from reconciler.render.workloads import freeze, workloads
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.simulation import settled
 from reconciler.rollout.step import Scale

@@ -5,7 +5,8 @@ import pytest
 from reconciler.core.bundled import bundled
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze, traffic_objects
+from reconciler.render.manifests import traffic_objects
+from reconciler.render.workloads import freeze
 from reconciler.repository.loader import Loader
 from reconciler.routers.common.abilities import cannot_route
 from tests.support.files import files_of

@@ -6,7 +6,8 @@ import pytest
 
 from reconciler.core import labels
 from reconciler.render.endpoints import Endpoint, endpoint_slices
-from reconciler.render.manifests import freeze, midway_layout, traffic_objects
+from reconciler.render.manifests import midway_layout, traffic_objects
+from reconciler.render.workloads import freeze
 from tests.support.documents import document, resolved, service
 
 NEW = "0123456789"

@@ -3,7 +3,8 @@ import pytest
 from reconciler.core import labels
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze, traffic_objects
+from reconciler.render.manifests import traffic_objects
+from reconciler.render.workloads import freeze
 from reconciler.routers.common.abilities import cannot_route
 from reconciler.routers.common.status import settling_time, unconfirmed
 from reconciler.spec.policy import Policy

@@ -8,7 +8,7 @@ from reconciler.plan.plan import plan
 from reconciler.plan.starting_point import KnownHistory
 from reconciler.render import copies
 from reconciler.render.hooks import hook_template
-from reconciler.render.manifests import freeze
+from reconciler.render.workloads import freeze
 from reconciler.spec.hooks import Hook
 from reconciler.spec.start_time import WARM_UP
 from tests.support.commands import Site

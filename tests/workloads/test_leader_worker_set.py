@@ -10,8 +10,9 @@ from reconciler.core.objects import dig
 from reconciler.kube.diff import diff, stamp
 from reconciler.render import copies
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import all_objects, freeze, workloads
+from reconciler.render.manifests import all_objects
 from reconciler.render.revision import revision_in
+from reconciler.render.workloads import freeze, workloads
 from reconciler.sandbox.api import ApiError
 from reconciler.workloads import WORKLOADS
 from tests.support import official_crds

@@ -18,8 +18,8 @@ from reconciler.core.objects import marked
 from reconciler.core.ownership import service_of
 from reconciler.draining.marks import IN_SERVICE
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze, workloads
 from reconciler.render.revision import selector
+from reconciler.render.workloads import freeze, workloads
 from reconciler.spec.adoption import Workload
 from reconciler.spec.resolved import Service
 from reconciler.workloads import IN_PLACE

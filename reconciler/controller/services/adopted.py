@@ -16,9 +16,9 @@ from reconciler.kube.errors import Refused
 from reconciler.kube.groups import folded
 from reconciler.kube.pods import is_terminating, pods_in, trim_pod
 from reconciler.render.groups import spec_of
-from reconciler.render.manifests import freeze
 from reconciler.render.revision import selector
 from reconciler.render.roles import Part
+from reconciler.render.workloads import freeze
 from reconciler.rollout.observed import Observed
 from reconciler.spec.resolved import Service
 from reconciler.workloads import WORKLOADS

@@ -34,9 +34,9 @@ from reconciler.core.text import one_line
 from reconciler.draining import marks
 from reconciler.kube.errors import Conflict, Refused
 from reconciler.render import attached
-from reconciler.render.manifests import workloads
 from reconciler.render.revision import config_copies
 from reconciler.render.roles import parts
+from reconciler.render.workloads import workloads
 from reconciler.repository.repository import Repository
 from reconciler.rollout.deadline import REPORT_TROUBLE_AFTER
 from reconciler.routers.common import status

@@ -13,7 +13,7 @@ from reconciler.kube.pods import trim_pod
 from reconciler.providers.common.jobs import JOBS, outcome
 from reconciler.render.hooks import hook_job
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze
+from reconciler.render.workloads import freeze
 from reconciler.rollout.deadline import TICK
 from reconciler.rollout.observed import HookJob
 from reconciler.rollout.progress import Progress

@@ -17,8 +17,8 @@ from reconciler.core.objects import Manifest, ObjectKey, dig, marked
 from reconciler.core.ownership import revision_of
 from reconciler.kube.pods import is_terminating, pods_in
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import workloads
 from reconciler.render.revision import Revision
+from reconciler.render.workloads import workloads
 from reconciler.rollout.in_place.target import target_of
 from reconciler.rollout.observed import InPlace
 from reconciler.rollout.progress import Progress

@@ -10,10 +10,10 @@ from reconciler.core.objects import Manifest, dig
 from reconciler.core.ownership import revision_of, role_of, takes_requests
 from reconciler.render import copies
 from reconciler.render.layout import Layout
-from reconciler.render.manifests import freeze
 from reconciler.render.pools import read_back
 from reconciler.render.revision import Revision, revision_in
 from reconciler.render.roles import with_templates
+from reconciler.render.workloads import freeze
 from reconciler.rollout.checks import current_level
 from reconciler.rollout.experiments import wanted_experiment
 from reconciler.rollout.observed import Observed

@@ -11,9 +11,9 @@ from reconciler.controller.writeback.status_writer import StatusWriter
 from reconciler.core.names import config_copy_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.declarations.service import Declared
-from reconciler.render.manifests import freeze
 from reconciler.render.revision import Revision, config_copies
 from reconciler.render.roles import beside
+from reconciler.render.workloads import freeze
 from reconciler.repository.claimants import Claimants, claims_in
 from reconciler.rollout.progress import Progress
 from reconciler.spec.resolved import Service

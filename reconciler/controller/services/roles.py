@@ -6,9 +6,9 @@ from dataclasses import replace
 from reconciler.api.v1beta1.workload_share import share_of
 from reconciler.core.objects import Manifest
 from reconciler.core.ownership import revision_of
-from reconciler.render.manifests import freeze
 from reconciler.render.revision import Revision
 from reconciler.render.roles import beside
+from reconciler.render.workloads import freeze
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.ratio import Ratio
 from reconciler.spec.resolved import Service

@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.render.hooks import hook_job
-from reconciler.render.manifests import freeze
+from reconciler.render.workloads import freeze
 from tests.support.documents import config_map, configured_pod, problem, resolved, service
 
 

@@ -101,7 +101,7 @@ REFUSED = [
         {},
         "app: the pod template must have",
     ),
-    ("DaemonSet", {"selector": None}, {}, "selector: is required"),
+    ("DaemonSet", {"selector": None}, {}, "`spec` has no `selector`"),
     (
         "StatefulSet",
         {},
