@@ -54,7 +54,7 @@ class Adopted:
         is_current = revision == service.revision
         ours = freeze(service) if is_current else as_our_revision(self.workload, service, revision)
         spec = spec_of(ours) if ours.group else {"template": ours.template}
-        spec |= {"replicas": self.workload["spec"]["replicas"]}
+        spec |= {"replicas": self.workload["spec"].get("replicas", 0)}  # a DaemonSet has none
         kinds = ("Pod", *WORKLOADS)
         others = (x for x in live if not (x["kind"] in kinds and revision_of(x) == revision))
         pods = map(self._seen, self.pods.values())
