@@ -70,7 +70,7 @@ def test_the_cluster_gives_what_its_files_give_and_that_is_adopted_as_it_runs(pr
 
 def test_a_stateful_set_and_a_daemon_set_are_adopted_as_they_run(project, tmp_path):
     project.enter_context(added_node(project.api, reserved_for=project.namespace))
-    manifests = [*parsed(DATABASE.read_text()), daemon_set(project, "v1")]
+    manifests = [*parsed(DATABASE.read_text()), daemon_set(project, "v1", {"ROLE": "agent"})]
     for each in reversed(manifests):
         project.create(f"{each['kind'].lower()}s", each)
     (tmp_path / "written.json").write_text(json.dumps({"kind": "List", "items": manifests}))
