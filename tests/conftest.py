@@ -7,7 +7,7 @@ import pytest
 from reconciler.core.objects import dig
 from reconciler.sandbox.cluster import SandboxUnavailable
 from tests.support.charts import helm_folder
-from tests.support.programs import do_without, programs
+from tests.support.programs import KUSTOMIZE, do_without, programs
 from tests.support.project import Project
 from tests.support.schedule import CLUSTERS
 from tests.support.waiting import eventually
@@ -80,7 +80,7 @@ def helm_on_path(monkeypatch):
 
 @pytest.fixture
 def kustomize_on_path(monkeypatch):
-    monkeypatch.setenv("PATH", str(programs("kustomize")), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(programs(KUSTOMIZE)), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ class ScopeOptions:
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="Let an empty repository delete everything.")
     ] = False
+    fetch_timeout: options.FetchTimeout = "1m"  # type: ignore[assignment]
 
     def settings(self, git: GitOptions, kube: KubeOptions) -> Settings:
         if self.owner is not None and not _LABEL_VALUE.fullmatch(self.owner):
@@ -69,6 +70,7 @@ class ScopeOptions:
             context=kube.context,
             lease_namespace=self.lease_namespace or (self.namespace or ["default"])[0],
             allow_empty=self.allow_empty,
+            fetch_timeout=self.fetch_timeout,
         )
 
 

@@ -131,7 +131,7 @@ def main() -> None:
         say(str(nothing))
     except Invalid as error:
         complain(*error.problems)
-        sys.exit(2)
+        sys.exit(4 if any(each.may_pass for each in error.problems) else 2)
     except (BadInput, Unreachable) as error:
         complain(f"reconciler: {error}")
         sys.exit(2 if isinstance(error, BadInput) else 4)

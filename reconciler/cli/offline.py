@@ -1,4 +1,4 @@
-"""Commands that need neither a cluster nor a remote."""
+"""Commands that need no cluster, and no remote but those of charts and bases."""
 
 import time
 from enum import StrEnum
@@ -15,6 +15,7 @@ from reconciler.cli.workspace import Workspace
 from reconciler.core.errors import BadInput, Invalid
 from reconciler.core.objects import ServiceKey
 from reconciler.core.text import counted
+from reconciler.fetching.fetcher import Fetcher
 from reconciler.git.checkout import Checkout
 from reconciler.plan import wording
 from reconciler.plan.as_json import as_json
@@ -44,23 +45,31 @@ class PlanFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-def validate(path: Where = Path(), cluster: options.AnyCluster = None) -> None:
+def validate(
+    path: Where = Path(),
+    cluster: options.AnyCluster = None,
+    fetch_timeout: options.FetchTimeout = "1m",  # type: ignore[assignment]
+) -> None:
     """Check the documents, and say where and why any is wrong."""
-    repository = _valid(path, cluster)
+    repository = _valid(path, cluster, fetch_timeout)
     services = counted(len(repository.services), "service")
     if repository.experiments:
         services += f", {counted(len(repository.experiments), 'experiment')}"
     say(f"Valid: {services} and {counted(len(repository.objects), 'other object')}.")
 
 
-def render(path: Where = Path(), cluster: options.AnyCluster = None) -> None:
+def render(
+    path: Where = Path(),
+    cluster: options.AnyCluster = None,
+    fetch_timeout: options.FetchTimeout = "1m",  # type: ignore[assignment]
+) -> None:
     """Print the settled manifests, Secrets included, as YAML for kubectl."""
-    print(dump_documents(settled_manifests(_valid(path, cluster))), end="")
+    print(dump_documents(settled_manifests(_valid(path, cluster, fetch_timeout))), end="")
 
 
-def _valid(path: Path, cluster: str | None) -> Repository:
+def _valid(path: Path, cluster: str | None, fetch_timeout: float) -> Repository:
     workspace = Workspace.at(path)
-    repository = workspace.loader(cluster).load(workspace.files)
+    repository = workspace.loader(cluster, fetch_timeout).load(workspace.files)
     complain(*map(workspace.located, repository.notices))
     if problems := (*repository.problems, *Claimants(repository).conflicts()):
         raise Invalid(*map(workspace.located, problems))
@@ -88,6 +97,7 @@ def plan(
         typer.Option(metavar="REF", help="The status branch.", show_default=_STATUS_REF),
     ] = None,
     timeout: Annotated[float, options.seconds("When to give up.")] = "2m",  # type: ignore[assignment]
+    fetch_timeout: options.FetchTimeout = "1m",  # type: ignore[assignment]
 ) -> None:
     """Show every stage from a commit to the working tree."""
     with bounded(timeout):
@@ -98,7 +108,8 @@ def plan(
             if name not in (None, "HEAD") and not checkout.resolve(str(name)):
                 raise BadInput(f"{option} {name} is not a commit of this checkout; fetch it first")
         workspace = Workspace(checkout.root, checkout.prefix, checkout.working_files(), checkout)
-        comparer = Comparer(checkout.prefix, cluster, checkout, _parse_cache())
+        fetcher = Fetcher(checkout.remote, seconds=fetch_timeout)
+        comparer = Comparer(checkout.prefix, cluster, checkout, _parse_cache(), fetcher)
         snapshot = checkout.resolve(status_ref or _STATUS_REF)
 
         @cache
@@ -121,6 +132,8 @@ def plan(
                 TreeState(workspace.files, "HEAD"),
             )
             before, after = comparer.compare(*then, now.files)
+            if not any(each.may_pass for each in after.problems):
+                before.require_reached()  # or all that it made would show as new
             unread = Tracer(comparer.loader, checkout).unread(after, now, then)
         else:
             before, after = Repository(), comparer.loader.load(workspace.files)

@@ -7,6 +7,7 @@ from pathlib import Path
 from reconciler.core.errors import BadInput, Problem
 from reconciler.core.files import File, Files
 from reconciler.declarations.tree import Tree
+from reconciler.fetching.fetcher import Fetcher
 from reconciler.git.checkout import Checkout, disk_files
 from reconciler.repository.loader import Loader
 
@@ -36,8 +37,11 @@ class Workspace:
         file = File(name, path.stat().st_size, path.read_bytes)
         return Workspace(Path(top), name, {name: file}, None, one_file=True)
 
-    def loader(self, cluster: str | None) -> Loader:
-        return Loader(self.root, cluster, self.checkout, looks_around=self.one_file)
+    def loader(self, cluster: str | None, fetch_timeout: float) -> Loader:
+        fetcher = Fetcher(self.checkout.remote if self.checkout else None, seconds=fetch_timeout)
+        return Loader(
+            self.root, cluster, self.checkout, looks_around=self.one_file, fetcher=fetcher
+        )
 
     def located(self, problem: Problem) -> Problem:
         """With a path that leads to the file from where the command was run."""

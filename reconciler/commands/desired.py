@@ -69,6 +69,8 @@ class DesiredStates:
         self._loader.forget_unused()
         with self._parse_cache.opened():
             found = self._loader.load(self.history.files(commit), commit)
+        if self.key in found.broken and found.broken[self.key].may_pass:
+            found.require_reached()
         if self.key in found.broken:
             return DesiredState(
                 problems=(found.broken[self.key],), is_broken=True, plain=found.objects

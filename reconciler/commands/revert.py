@@ -125,6 +125,7 @@ class Reverter:
         files = self._history.files(found.id)
         repository = self._load(files, found.id)
         if self._key not in repository.services:
+            repository.require_reached()
             cause = repository.broken.get(self._key) or next(
                 iter(repository.problems), "it is not there"
             )

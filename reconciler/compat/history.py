@@ -26,6 +26,9 @@ class Versions:
         self._versions: Memo[tuple[str, ObjectKey], Version] = Memo()
         self._ids: Memo[tuple[str, str], str] = Memo()
 
+    def forget(self) -> None:
+        self._versions = Memo()
+
     def forget_unused(self) -> None:
         self._versions.age()
         self._ids.age()

@@ -62,7 +62,8 @@ async def drift(settings: Settings) -> Drift:
             asyncio.TaskGroup() as tasks,
         ):
             api.may_write, api.confined_to = lambda: False, settings.namespaces
-            settings = await identified(settings, api, source := SourceBranch(settings))
+            source = SourceBranch(settings, waits_for_fetches=True)
+            settings = await identified(settings, api, source)
             cluster = Cluster(settings, api, tasks)
             controller = Controller(settings, cluster, tasks, EventBus(), source)
             unanswered = await watch_what_we_own(cluster)

@@ -47,7 +47,7 @@ from reconciler.controller.workqueue import Key, Priority, Result, WorkQueue
 from reconciler.controller.writeback.auto_revert import AutoReverter
 from reconciler.controller.writeback.status_writer import StatusWriter
 from reconciler.core import labels
-from reconciler.core.errors import BadInput, Unreachable
+from reconciler.core.errors import BadInput, Fetch, Unreachable
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.core.ownership import job_of_receipt, service_of
 from reconciler.experiment.manifests import experiment_of
@@ -187,8 +187,9 @@ class Controller:
 
         def read() -> Snapshot | None:
             with source.lock:
+                source.fetcher.retry()
                 tip = source.fetch()
-                is_known = before and before.commit == tip.id
+                is_known = before and source.is_current(before, tip)
                 return None if is_known else source.read(tip, before, blames)
 
         return await in_thread(read)
@@ -203,7 +204,7 @@ class Controller:
             yield from self._problems_of_the_repository()
 
     def _problems_of_the_repository(self) -> Iterator[str]:
-        yield from map(str, self.git.repository.problems)
+        yield from (str(x) for x in self.git.repository.problems if x.fetch is not Fetch.PENDING)
         if isinstance(self.git.error, BadInput):
             yield str(self.git.error)
         yield from self.pruner.problems()

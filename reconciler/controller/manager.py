@@ -50,6 +50,7 @@ async def run(settings: Settings, bus: EventBus) -> int:
     keep_collecting()
     pushed = asyncio.Event()
     source = SourceBranch(settings)
+    source.fetcher.on_change = partial(asyncio.get_running_loop().call_soon_threadsafe, pushed.set)
     async with (
         connect(settings.kubeconfig, settings.context) as api,
         _webhook(settings, api, pushed),
@@ -194,6 +195,7 @@ async def _until_converged(controller: Controller) -> ExitStatus:
         controller.report_problems()
         return (
             controller.queue.converged
+            and not controller.git.awaits_fetches
             and (controller.status_writer.flushed or controller.status_writer.failures >= _PATIENCE)
             and (controller.reverter.finished or controller.reverter.failures >= _PATIENCE)
         )
@@ -220,6 +222,8 @@ def _exit_status(controller: Controller) -> ExitStatus:
         found.add(ExitStatus.INVALID)
     if controller.pruner.deletions.waiting:
         found.add(ExitStatus.WAITING)
+    if any(problem.may_pass for problem in git.repository.problems):
+        found.add(ExitStatus.UNREACHABLE)
     if git.error:
         is_bad_input = isinstance(git.error, BadInput)
         found.add(ExitStatus.INVALID if is_bad_input else ExitStatus.UNREACHABLE)

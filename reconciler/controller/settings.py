@@ -19,6 +19,7 @@ class Settings:
     shard: Shard = Shard()  # noqa: RUF009 (a tuple)
     namespaces: tuple[str, ...] = ()  # none for the whole cluster
     interval: float = 5
+    fetch_timeout: float = 60  # for a remote chart or base
     once: bool = False
     kubeconfig: Path | None = None
     context: str | None = None

@@ -14,6 +14,7 @@ from reconciler.core.files import Files
 from reconciler.git.disk import disk_files, walk
 from reconciler.git.history import GIT_ERRORS, History
 from reconciler.git.partial import fetch_missing, promisor_of
+from reconciler.git.remote import Remote
 
 __all__ = ["Checkout", "create_repository", "disk_files"]
 
@@ -26,6 +27,8 @@ class Checkout(History):
         self.root = root
         self.prefix = prefix  # from the root to the path that was asked for; "" at the root
         self._promisor = promisor_of(repository)
+        if "remote.origin.url" in repository.config:
+            self.remote = Remote(repository.config["remote.origin.url"] or "")
 
     @classmethod
     def find(cls, path: Path) -> "Checkout | None":

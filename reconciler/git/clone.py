@@ -37,6 +37,8 @@ _ABOUT_THE_AUTHOR = re.compile(r"\b(author|committer|e-?mails?)\b|reconciler@loc
 class Clone(History):
     """For one thread at a time. Several clones and processes may share a directory."""
 
+    remote: Remote
+
     def __init__(self, remote: Remote, directory: Path) -> None:
         self.remote = remote
         self._cache = CloneCache(directory, remote.identity)

@@ -20,6 +20,8 @@ _NO_CIPHER = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU"  # how an OpenSSH key whose ciphe
 def http_login(remote: Remote) -> tuple[str, pygit2.UserPass] | None:
     """Where the token came from, and the login to make of it."""
     address = remote.address
+    if not remote.has_token:
+        raise Unreachable("the server wants a login, and ours is only for the repository's server")
     if remote.token_file:
         source, text = str(remote.token_file), read_text(remote.token_file, "token file")
     elif text := os.environ.get(TOKEN_VARIABLE, "").strip():

@@ -14,6 +14,7 @@ from reconciler.core.errors import BadInput
 from reconciler.core.files import File, Files
 from reconciler.git.commits import Commit
 from reconciler.git.folder import Folder
+from reconciler.git.remote import Remote
 
 # pygit2 maps libgit2's error codes onto all of these.
 GIT_ERRORS = (pygit2.GitError, KeyError, ValueError, OSError)
@@ -23,6 +24,8 @@ _LAST_SECOND = 253_402_300_799  # of the year 9999, where datetime ends
 
 
 class History(ABC):
+    remote: Remote | None = None  # where it came from
+
     def __init__(self, repository: pygit2.Repository) -> None:
         self._repository = repository
         self._folders: dict[str, Folder] = {}  # as each was last listed

@@ -63,6 +63,7 @@ class Remote:
     ca_file: Path | None = None
     timeout: float = 30  # seconds that the server may stay silent
     author: tuple[str, str] | None = None  # the name and address of our commits, if it checks them
+    has_token: bool = True  # False for a server that ours is not meant for
 
     @property
     def address(self) -> RemoteUrl:

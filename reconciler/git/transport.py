@@ -6,7 +6,7 @@ from that, without any secret.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,8 @@ from reconciler.git.known_hosts import known_hosts_file
 from reconciler.git.local import push_to_path
 from reconciler.git.remote import Remote
 from reconciler.git.settings import settings_of
+
+Progress = Callable[[int], None]  # is told the bytes received so far, and may raise
 
 BRANCHES = "refs/heads/"
 _MAX_WORDS = 2000  # characters of a server's explanation
@@ -51,8 +53,9 @@ def _proxy_option(remote: Remote) -> Literal[True] | None:
 class _Callbacks(pygit2.RemoteCallbacks):
     """Answers libgit2's questions during one connection, and notes what the server says."""
 
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, on_progress: Progress | None = None) -> None:
         super().__init__()
+        self._on_progress = on_progress
         self._remote = remote
         self._keys = ssh_logins(remote)
         self._tried: list[str] = []
@@ -106,6 +109,10 @@ class _Callbacks(pygit2.RemoteCallbacks):
     def sideband_progress(self, string: str) -> None:
         self._server_output = (self._server_output + string)[-2 * _MAX_WORDS :]
 
+    def transfer_progress(self, stats: pygit2.remotes.TransferProgress) -> None:
+        if self._on_progress:
+            self._on_progress(stats.received_bytes)
+
     def push_negotiation(self, updates: list[pygit2.remotes.PushUpdate]) -> None:
         # After a rewind our push would be a fast-forward, and bring the dropped commits back.
         for update in updates:
@@ -141,28 +148,33 @@ class Connection:
         self._conversation = callbacks
         heads = handle.list_heads(callbacks, proxy=callbacks.proxy)
         named = next((head.symref_target for head in heads if head.name == "HEAD"), None)
+        self.refs = {head.name: str(head.oid) for head in heads if head.name}
         self.branches = Branches(
             tips={
-                head.name.removeprefix(BRANCHES): str(head.oid)
-                for head in heads
-                if head.name and head.name.startswith(BRANCHES)
+                name.removeprefix(BRANCHES): tip
+                for name, tip in self.refs.items()
+                if name.startswith(BRANCHES)
             },
             head=named and named.removeprefix(BRANCHES),
         )
 
     def download(self, branch: str) -> None:
         ref = BRANCHES + branch
-        self._handle.fetch(
-            [f"+{ref}:{ref}"], callbacks=self._conversation, proxy=self._conversation.proxy
-        )
+        self.fetch([f"+{ref}:{ref}"])
+
+    def fetch(self, refspecs: list[str], depth: int = 0) -> None:
+        callbacks = self._conversation
+        self._handle.fetch(refspecs, callbacks=callbacks, proxy=callbacks.proxy, depth=depth)
 
 
 @contextmanager
-def connect(repository: pygit2.Repository, remote: Remote) -> Iterator[Connection]:
+def connect(
+    repository: pygit2.Repository, remote: Remote, on_progress: Progress | None = None
+) -> Iterator[Connection]:
     address = remote.address
     if address.scheme == "file" and not Path(address.path).exists():
         raise Unreachable(f"cannot fetch from {remote}: there is no such folder")
-    callbacks = _Callbacks(remote)
+    callbacks = _Callbacks(remote, on_progress)
     try:
         with settings_of(remote):
             yield Connection(repository.remotes.create_anonymous(address.location), callbacks)

@@ -21,6 +21,7 @@ from reconciler.plan.deletions import deletion_notes, fates_of, is_deleted
 from reconciler.plan.differences import differences, override_changes, overrides
 from reconciler.plan.experiments import ExperimentPlan, experiment_plans
 from reconciler.plan.exposure import risks_of_exposing
+from reconciler.plan.fetched import fetch_notes
 from reconciler.plan.in_place import impossible_changes, workload_changes
 from reconciler.plan.peak import outgrown_room, peak, peak_pods, planned_revision
 from reconciler.plan.planned_rollout import Kind, PlannedStage, planned_rollout
@@ -113,6 +114,7 @@ def plan(
     )
     objects = patches.changes(ours, head.objects.values(), with_operations=with_patches)
     notes = (
+        *fetch_notes(base, head),
         *deletion_notes(fates, head, cluster),
         *_notes(base, head),
         *attachment_notes(base, head, objects),

@@ -1,8 +1,9 @@
 """What the loader asks of a renderer.
 
 A renderer turns files into documents, in three steps. `inputs` finds every file that a unit needs,
-and runs no program. `render` makes the documents from those inputs, and the loader keeps them for
-as long as the inputs stay the same. `merger` then fits them in with the rest of the repository.
+asking the context for those from elsewhere. `render` makes the documents from those inputs alone,
+and the loader keeps them for as long as the inputs stay the same. `merger` then fits them in with
+the rest of the repository.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -15,6 +16,7 @@ from reconciler.core.objects import ObjectKey
 from reconciler.declarations.entry import Contents, Entry, Find
 from reconciler.declarations.service import Declared
 from reconciler.declarations.tree import Tree
+from reconciler.fetching.sources import Fetched, Source, Unfetched
 from reconciler.renderers.program import Program, ProgramLimits
 from reconciler.spec.reader import Document
 
@@ -45,12 +47,21 @@ class Inputs(Protocol):
     def not_documents(self) -> frozenset[str]:
         """Those of `paths` that must not be read as plain documents too."""
 
+    @property
+    def fetched(self) -> Mapping[Source, str]:
+        """The digest of each that came from elsewhere."""
+
 
 class RenderContext:
     """What a loader lends to the renderers, which keep no state of their own."""
 
-    def __init__(self, check: Callable[[list[Document]], Contents]) -> None:
+    def __init__(
+        self,
+        check: Callable[[list[Document]], Contents],
+        fetch: Callable[[Source], Fetched | Unfetched],
+    ) -> None:
         self.check = check  # as the documents of a plain file are checked
+        self._fetch = fetch
         self._memo: Memo[Hashable, Any] = Memo()
         self.begin({})
 
@@ -62,6 +73,9 @@ class RenderContext:
     def program(self, name: str, limits: ProgramLimits) -> Program:
         """Its runs in one load share their time."""
         return self._programs.setdefault(name, Program(name, limits))
+
+    def fetched(self, source: Source) -> Fetched | Unfetched:
+        return self.cached(source, lambda: self._fetch(source), lambda x: isinstance(x, Fetched))
 
     def cached(
         self, key: Hashable, make: Callable[[], T], valid: Callable[[T], bool] = lambda _: True
@@ -113,7 +127,8 @@ class Renderer(Protocol[InputsT]):
     def render(self, unit: Unit, inputs: InputsT, context: RenderContext) -> dict[str, Contents]:
         """By names that start with the unit's. A fault in one freezes only what depends on it.
 
-        Raises Invalid where another try may succeed, such as for a missing program.
+        Raises Invalid where another try may succeed, such as for a missing program, or for what
+        has not been fetched.
         """
 
     def merger(self, units: Sequence[Unit], files: Mapping[str, Contents]) -> Merger:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from reconciler.core.files import Files
 from reconciler.declarations.entry import Contents
 from reconciler.declarations.tree import Tree
+from reconciler.fetching.fetcher import Fetcher
 from reconciler.git.history import History
 from reconciler.renderers import unit_name
 from reconciler.repository.claimants import Claimants
@@ -49,9 +50,14 @@ class _Side:
 
 class Comparer:
     def __init__(
-        self, root: str, cluster: str, history: History, parse_cache: ParseCache | None
+        self,
+        root: str,
+        cluster: str,
+        history: History,
+        parse_cache: ParseCache | None,
+        fetcher: Fetcher | None = None,
     ) -> None:
-        self.loader = Loader(root, cluster, history, parse_cache=parse_cache)
+        self.loader = Loader(root, cluster, history, parse_cache=parse_cache, fetcher=fetcher)
         self._parse_cache = parse_cache
 
     def compare(self, base: Files, commit: str, head: Files) -> tuple[Repository, Repository]:

@@ -12,6 +12,7 @@ from functools import cache, partial
 from reconciler.compat.history import Versions
 from reconciler.core.files import Files
 from reconciler.declarations.entry import Contents, Find
+from reconciler.fetching.fetcher import Fetcher
 from reconciler.git.history import History
 from reconciler.renderers.base import Merger
 from reconciler.repository.assembling.assemble import Assembler, Assembly, Earlier, merged
@@ -33,6 +34,7 @@ class Loader:
     """With no `cluster`, approvals, orders and pins are checked but not followed.
 
     With `looks_around`, `root` is one file, and what it names is looked for in the other files.
+    Unless its `fetcher` works in the background, a load waits for remote charts and bases.
     """
 
     def __init__(
@@ -43,10 +45,14 @@ class Loader:
         *,
         looks_around: bool = False,
         parse_cache: ParseCache | None = None,
+        fetcher: Fetcher | None = None,
     ) -> None:
         self.root, self.cluster, self._history = root, cluster, history
         self._looks_around = looks_around
-        self.reader = Reader(root, parse_cache.documents if parse_cache else read_documents)
+        self._fetcher = fetcher or Fetcher(history.remote if history else None)
+        self._fetches_seen = 0
+        parse = parse_cache.documents if parse_cache else read_documents
+        self.reader = Reader(root, parse, self._fetcher)
         self._services = ServiceCache()
         self._versions = history and Versions(history, self._index, partial(resolve, templates={}))
         # The latest, and if that has problems, the last one that had none.
@@ -105,6 +111,9 @@ class Loader:
             further = partial(earlier, depth=depth + 1)
             return self._load(self._history.files(then.id), then.id, further)
 
+        if self._versions and self._fetches_seen != self._fetcher.changes:
+            self._fetches_seen = self._fetcher.changes
+            self._versions.forget()  # a commit that could not be built may now be
         self.reader.context.begin(files)
         return partial(earlier, depth=1)
 
@@ -144,7 +153,8 @@ class Loader:
         assembly = assembler.assembly(reading.in_order(reading.files), reading.elsewhere)
         found = assembly.repository(assembler.resolve, earlier)
         notices = (*found.notices, *reading.notices(), *assembly.taken_from_elsewhere())
-        return replace(found, built=bool(reading.listing.build), notices=notices)
+        is_built = bool(reading.listing.build)
+        return replace(found, built=is_built, notices=notices, fetched=reading.fetched())
 
     def _changed(self, reading: Reading, assembler: Assembler) -> LoaderState | None:
         tries = (each.after(reading, assembler, self.has_commit) for each in self._states)

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from reconciler.core.errors import Problem
+from reconciler.core.errors import Problem, Unreachable
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.declarations.entry import Entry
 from reconciler.declarations.lookup import route_key
 from reconciler.declarations.service import Declared
+from reconciler.fetching.sources import Source
 from reconciler.repository.mappings import replaced, unequal
 from reconciler.spec.experiment import Experiment
 from reconciler.workloads import IN_PLACE
@@ -27,6 +28,17 @@ class Repository:
     problems: tuple[Problem, ...] = ()
     notices: tuple[Problem, ...] = ()
     built: bool = False  # by a renderer, so its documents are not the text of any file
+    fetched: Mapping[Source, str] = field(default_factory=dict)  # with the digest of each
+
+    @cached_property
+    def unfetched(self) -> tuple[Problem, ...]:
+        return tuple(each for each in self.problems if each.fetch)
+
+    def require_reached(self) -> None:
+        """For a caller that missed something here, and would conclude that it does not exist."""
+        for problem in self.unfetched:
+            if problem.may_pass:
+                raise Unreachable(str(problem))
 
     @property
     def is_empty(self) -> bool:
@@ -85,8 +97,10 @@ class Repository:
             return self.broken[service]
         if service in self.services:
             # What it no longer finds, such as its ConfigMap, may be in what is left of a file.
-            lost = sorted((sources - self.services[service].sources) & self.broken_files.keys())
-            return self.broken_files[lost[0]] if lost else None
+            gone = sources - self.services[service].sources
+            if lost := sorted(gone & self.broken_files.keys()):
+                return self.broken_files[lost[0]]
+            return self.unfetched[0] if gone and self.unfetched else None  # or have moved there
         own = [each for each in self.problems if each.place.path in sources]
         own += (self.broken_files[path] for path in sorted(sources & self.broken_files.keys()))
         unbuilt = self.problems if self.built and not self.services else ()

@@ -1,6 +1,8 @@
 """What a repository may still mean to have, in files that are broken or skipped.
 
-Such a file no longer tells what it declared, so its last readable version is asked.
+Such a file no longer tells what it declared, so its last readable version is asked. That does
+not do for a chart or base that has not been fetched: another process may have applied it, and what
+has just left Git may have moved into it. So it may hold anything.
 """
 
 import posixpath
@@ -47,6 +49,8 @@ class Unread:
     causes: Mapping[str, Mapping[Trace, str]] = field(default_factory=dict)  # by name
     anything: str = ""  # the cause, if nothing tells what it hides
     words: Mapping[str, str] = field(default_factory=dict)  # of broken documents, with the cause
+    unfetched: str = ""  # like `anything`, but for the services in `left`
+    left: frozenset[ServiceKey] = frozenset()  # they ran beside what is unfetched, so are not in it
 
     def may_claim(self, route_names: Iterable[str]) -> str:
         """Why a successor for these routes may be among what is broken, if one may."""
@@ -59,7 +63,7 @@ class Unread:
             is_there = trace.namespace in ("", key.namespace) or not key.namespace
             if is_there and trace.kind in ("", kind):
                 return why
-        return self.anything
+        return self.anything or ("" if key in self.left else self.unfetched)
 
 
 def route_names(routes: Iterable[Manifest]) -> frozenset[str]:
@@ -86,6 +90,7 @@ class Tracer:
     def __init__(self, loader: Loader, history: History) -> None:
         self._loader, self._history = loader, history
         self._known: dict[str | ServiceKey, Found] = {}
+        self._left: frozenset[ServiceKey] = frozenset()
 
     def unread(
         self, repository: Repository, now: TreeState, base: TreeState | None = None
@@ -101,15 +106,30 @@ class Tracer:
             self._known[marker] = known[marker]
             found.append((f"{marker} skips its folder", known[marker]))
         words: dict[str, str] = {}
+        left, self._left = self._left, frozenset()
         if repository.problems:
             read = self._loader.contents(now.files)
             found += self._faults(repository, read, now, base, known)
             words = {x: why for text, why in _broken(repository, read) for x in _WORD.findall(text)}
+            if base and repository.unfetched and self._lacks_the_same(base, read):
+                before = self._loader.load(*base).services.keys()
+                self._left = frozenset((left | before) - repository.services.keys())
         causes: dict[str, dict[Trace, str]] = {}
         for why, traces in found:
             for trace in traces or ():
                 causes.setdefault(trace.name, {}).setdefault(trace, why)
-        return Unread(causes, next((why for why, traces in found if traces is None), ""), words)
+        anything = next((why for why, traces in found if traces is None), "")
+        unfetched = (
+            f"{x.place.path} names what has not been fetched" for x in repository.unfetched
+        )
+        return Unread(causes, anything, words, next(unfetched, ""), self._left)
+
+    def _lacks_the_same(self, base: TreeState, read: Mapping[str, Contents]) -> bool:
+        before, after = (
+            {path: each.version for path, each in files.items() if _is_unfetched(each)}
+            for files in (self._loader.contents(base.files), read)
+        )
+        return before == after and all(after.values())
 
     def _markers(self, now: TreeState) -> list[str]:
         inside = posixpath.join(self._loader.root, "")
@@ -151,7 +171,9 @@ class Tracer:
         base: TreeState | None,
         known: dict[str | ServiceKey, Found],
     ) -> Iterator[tuple[str, Found]]:
-        broken = {path: each for path, each in read.items() if each.problems}
+        broken = {
+            path: each for path, each in read.items() if each.problems and not _is_unfetched(each)
+        }
         if len(broken) > MAX_BROKEN_FILES:
             yield f"{len(broken)} files are broken", None
             return
@@ -166,9 +188,10 @@ class Tracer:
             traces = None if is_lost else frozenset(chain(former or (), _traces(contents)))
             yield f"{contents.problems[0].place.path} is broken", traces
 
-        new = {key for key in repository.broken if key not in known}
+        services = [key for key, problem in repository.broken.items() if not problem.fetch]
+        new = {key for key in services if key not in known}
         known.update(self._last_read_with(new, now, base).items())
-        for key in repository.broken:
+        for key in services:
             traces = self._known[key] = known.get(key) or frozenset()
             yield f"the service {key} is broken", traces | {Trace("", *key)}
         for run in repository.broken_experiments:
@@ -186,6 +209,8 @@ class Tracer:
             if not before.commit:
                 break  # the history may have been rewritten
             read = self._loader.contents(before.files)
+            if any(map(_is_unfetched, _with_output(read, [path]))):
+                break
             traces.update(_declared(read, [path]))
             if not any(each.problems for each in _with_output(read, [path])):
                 return frozenset(traces)
@@ -218,6 +243,10 @@ def _broken(repository: Repository, read: Mapping[str, Contents]) -> Iterator[tu
             key = ServiceKey(*entry.key[2:])
             if entry.key.kind == _SERVICE and key in repository.broken:
                 yield str(entry.document.value), f"the service {key} is broken"
+
+
+def _is_unfetched(contents: Contents) -> bool:
+    return any(problem.fetch for problem in contents.problems)
 
 
 def _is_opaque(path: str, contents: Contents, files: Files) -> bool:

@@ -15,7 +15,7 @@ OrderDocument: {spec: Obeyed once. `reconciler pause` and its like write it.}
 PinDocument: {spec: Holds a service at an earlier commit. `reconciler rollback` writes it.}
 RestartDocument: {spec: Asks for new pods of the same code. `reconciler restart` writes it.}
 DefaultsDocument: {spec: What every service of the repository starts from.}
-HelmChartDocument: {spec: One release of a chart that is in the repository.}
+HelmChartDocument: {spec: One release of a chart.}
 
 Role:
   template: The role's pod template. A change to any role's makes a new revision of all.
@@ -311,6 +311,10 @@ Restart: {restarts: One for each revision that was restarted.}
 Restarted: {revision: The revision as it is without any restart., at: When it was asked for.}
 HelmChart:
   path: The chart's folder, from this file, or with a leading / from the top of the repository.
+  repository: In place of path, a chart repository (https://) or a registry's folder (oci://).
+  chart: The chart's name in that repository.
+  version: One version of it, such as 1.2.3. A range is refused.
+  digest: What that version must be, as plan shows it. Nothing else is then run under its name.
   valuesFiles: Files of values, found as path is. Later ones win.
   values: These win over all files.
   skipHooks: true leaves out the chart's hooks.

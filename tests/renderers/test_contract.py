@@ -10,7 +10,7 @@ from reconciler.repository.loader import Loader
 from tests.support.charts import helm_folder
 from tests.support.documents import OURS, SHOP, config_map, configured_pod, document, service, text
 from tests.support.files import files_of
-from tests.support.programs import programs
+from tests.support.programs import KUSTOMIZE, programs
 
 pytestmark = pytest.mark.program
 
@@ -32,7 +32,7 @@ EXAMPLES = {
         },
     ),
     "Kustomize": Example(
-        lambda: programs("kustomize"), {"kustomization.yaml": f"resources: [{SOURCE}]"}
+        lambda: programs(KUSTOMIZE), {"kustomization.yaml": f"resources: [{SOURCE}]"}
     ),
 }
 

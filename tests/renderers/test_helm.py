@@ -26,7 +26,7 @@ from tests.support.documents import (
 )
 from tests.support.files import Link, files_of
 from tests.support.leader_worker_sets import KIND, NAME, WORKER_INDEX, leader_worker_set
-from tests.support.programs import programs
+from tests.support.programs import KUSTOMIZE, programs
 
 pytestmark = [pytest.mark.program, pytest.mark.slow]
 
@@ -337,7 +337,7 @@ def test_a_chart_is_bounded(monkeypatch):
 
 
 def test_an_overlay_patches_the_values(monkeypatch):
-    monkeypatch.setenv("PATH", f"{helm_folder()}{os.pathsep}{programs('kustomize')}")
+    monkeypatch.setenv("PATH", f"{helm_folder()}{os.pathsep}{programs(KUSTOMIZE)}")
     patch = {"patch": text(release(namespace="base", values={"a": "prod"}))}
     files = chart(MAP % ("m", "{{ .Values.a }}")) | {
         "base/kustomization.yaml": "resources: [release.yaml]",

@@ -14,7 +14,7 @@ from reconciler.renderers.kustomize import build
 from reconciler.repository.loader import Loader
 from reconciler.spec.reader import read_documents
 from tests.support.files import Link, files_of
-from tests.support.programs import programs
+from tests.support.programs import KUSTOMIZE, programs
 
 pytestmark = pytest.mark.program
 
@@ -58,7 +58,7 @@ def container(repository):
 @pytest.fixture(autouse=True)
 def builds(tmp_path, monkeypatch):
     """Puts the real program on the PATH. Returns the files that each run of it was given."""
-    monkeypatch.setenv("PATH", str(programs("kustomize")))
+    monkeypatch.setenv("PATH", str(programs(KUSTOMIZE)))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     runs, execute = [], program.run_limited
 
@@ -295,19 +295,27 @@ def url():
         *(
             (line, "is remote")
             for line in (
-                *(f"{name}: [URL]" for name in ("resources", "bases", "components", "crds")),
+                "crds: [URL]",
                 *(f"{name}: [URL]" for name in ("configurations", "generators", "validators")),
                 *(f"{name}: [{{path: URL}}]" for name in ("patches", "patchesJson6902")),
                 "replacements: [{path: URL}]",
                 "openapi: {path: URL}",
                 "PATCHES: [{Path: URL}]",
-                "re\N{LATIN SMALL LETTER LONG S}ources: [URL]",
-                "resources: ['git::URL']",
                 'patchesStrategicMerge: ["URL#\\n"]',
                 "configMapGenerator: [{name: a, files: [key=URL]}]",
                 "secretGenerator: [{name: a, env: URL}]",
                 f"transformers: ['{builtin('PatchTransformer', 'path: URL')}']",
             )
+        ),
+        *(
+            (f"{name}: ['{start}URL']", "needs `?ref=`")
+            for name in (
+                "resources",
+                "bases",
+                "components",
+                "re\N{LATIN SMALL LETTER LONG S}ources",
+            )
+            for start in ("", "git::")
         ),
         ("helmCharts: [{name: a, repo: URL}]", "helmCharts: Helm charts are never"),
         (f"generators: ['{builtin('HelmChartInflationGenerator', 'repo: URL')}']", "is a plugin"),

@@ -7,7 +7,7 @@ from reconciler.repository.settled import settled_manifests
 from tests.renderers.test_helm import chart
 from tests.support.documents import SHOP, document, problem, text, valid
 from tests.support.leader_worker_sets import NAME, WORKER_INDEX
-from tests.support.programs import programs
+from tests.support.programs import HELM, KUSTOMIZE, programs
 from tests.support.workloads import APP, KINDS, autoscaler, reader, workload
 
 pytestmark = [pytest.mark.program, pytest.mark.slow]
@@ -73,7 +73,7 @@ spec:
 
 @pytest.fixture(autouse=True)
 def on_path(monkeypatch):
-    folders = (programs(each) for each in ("kubernetes-helm", "kustomize"))
+    folders = (programs(each) for each in (HELM, KUSTOMIZE))
     monkeypatch.setenv("PATH", ":".join(map(str, folders)))
 
 

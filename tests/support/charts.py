@@ -5,11 +5,11 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from tests.support.programs import programs
+from tests.support.programs import HELM, programs
 
 
 def helm_folder():
-    return programs("kubernetes-helm")
+    return programs(HELM)
 
 
 @cache

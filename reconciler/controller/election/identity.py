@@ -62,7 +62,7 @@ async def identified(settings: Settings, api: Api, source: SourceBranch) -> Sett
 
     def decide() -> str:
         with source.lock:
-            tip = _tip(source.clone, settings, commit, repository, holders)
+            tip = _tip(source, settings, commit, repository, holders)
             return ownership.owner_at(origin, claims, tip)
 
     owner = await in_thread(decide)
@@ -168,11 +168,19 @@ async def _holders(api: Api, repository: Repository) -> frozenset[str]:
 
 
 def _tip(
-    clone: Clone, settings: Settings, commit: str, repository: Repository, holders: frozenset[str]
+    source: SourceBranch,
+    settings: Settings,
+    commit: str,
+    repository: Repository,
+    holders: frozenset[str],
 ) -> Tip:
+    clone = source.clone
+
     @cache
     def read(path: str, at: str) -> Repository:
-        return Loader(path, settings.cluster, clone).load(clone.files(at), at)
+        return Loader(path, settings.cluster, clone, fetcher=source.fetcher).load(
+            clone.files(at), at
+        )
 
     def left_out(path: str) -> list[str]:
         changes = (parent for each in clone.log(commit, path) for parent in each.parents[:1])

@@ -112,16 +112,19 @@ class TrackRecords:
     def _read_fields(
         self, path: str, cluster: str | None, commit: str, key: ServiceKey, revision: str
     ) -> Fields | None:
-        if not (declared := self._repository(path, cluster, commit).services.get(key)):
+        repository = self._repository(path, cluster, commit, self._source.fetcher.changes)
+        if not (declared := repository.services.get(key)):
+            repository.require_reached()
             return None
         declared = declared.at(revision)
         return fields_of(declared.service, declared.config_content)
 
-    def _load(self, path: str, cluster: str | None, commit: str) -> Repository:
+    def _load(self, path: str, cluster: str | None, commit: str, _fetches: int) -> Repository:
         if not self._clone.resolve(commit):
             return Repository()
         files = self._clone.files(commit)
         if (path, cluster) == (self._settings.path, self._settings.cluster):
             return self._source.load(files, commit)
-        follower = self._followers.setdefault((path, cluster), Loader(path, cluster, self._clone))
+        loader = Loader(path, cluster, self._clone, fetcher=self._source.fetcher)
+        follower = self._followers.setdefault((path, cluster), loader)
         return follower.advance(files, commit)

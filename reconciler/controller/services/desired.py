@@ -19,6 +19,7 @@ from reconciler.controller.services.orphan import leave_behind
 from reconciler.controller.services.singletons import Singletons
 from reconciler.controller.source.git_state import GitState
 from reconciler.controller.writeback.status_writer import StatusWriter
+from reconciler.core.errors import Fetch
 from reconciler.core.objects import ServiceKey
 from reconciler.declarations.service import Declared
 from reconciler.kube import clock
@@ -41,7 +42,7 @@ class Desired:
     queued: Service | None = None  # what Git asks for, if that waits for the running rollout
     is_leaving: bool = False  # Git has dropped it, and it is brought to rest to be left behind
     successor: ServiceKey | None = None  # that has yet to take over what Git has taken from it
-    is_contested: bool = False  # its problem is another's route, which may go at any time
+    may_pass: bool = False  # another's route or a download holds it, which may end at any time
 
 
 class DesiredSpecs:
@@ -92,13 +93,15 @@ class DesiredSpecs:
         problem = self._git.repository.problem_of(
             key, frozenset(running.sources if running else ())
         )
+        if problem and problem.fetch is Fetch.PENDING:  # which is no fault to report
+            return Desired(running, may_pass=True)
         if problem or not (declared := self._git.repository.services.get(key)):
             return Desired(running, str(problem or ""))
         if why := self._why_impossible(declared.service, running):
             return Desired(running, why)
         is_new = not running or _routing(running.service) != _routing(declared.service)
         if is_new and (taken := await self._conflicts.why_taken(declared)):
-            return Desired(running, taken, is_contested=True)
+            return Desired(running, taken, may_pass=True)
         blame = self._git.snapshot.blames[key]
         await restarts.notice_changes(self._cluster, self._digests, memory, declared.service, state)
         declared = newest = restarts.applied(self._cluster, declared)
@@ -132,7 +135,7 @@ class DesiredSpecs:
     async def _handing_over(self, desired: Desired, running: Accepted) -> Desired | None:
         """For a service whose hosts Git has given to another, until that has them."""
         old, accepted = running.service, desired.accepted
-        if desired.problem or not (accepted and self._git.snapshot):
+        if desired.problem or desired.may_pass or not (accepted and self._git.snapshot):
             return None
         if desired.declared:
             new = accepted.service

@@ -103,7 +103,7 @@ class ServiceReconciler:
             log.error("refused", service=str(key), cause=str(error))
             self._reporter.record_unstarted(key, Phase.FAILED, str(error), clock.now())
             result = Result(_RETRY_IN_THE_WAY, exit_status=ExitStatus.FAILED)
-        if desired.successor or desired.is_contested:
+        if desired.successor or desired.may_pass:
             return replace(result, requeue_after=min(_POLL, result.requeue_after or _POLL))
         return result
 

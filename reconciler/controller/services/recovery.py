@@ -1,5 +1,6 @@
 """Makes the stable revision again from Git, when the cluster has lost what it was made of."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reconciler.controller.informers.cluster import Cluster
@@ -8,6 +9,7 @@ from reconciler.controller.services.memory import Memory
 from reconciler.controller.source.git_state import GitState
 from reconciler.controller.threads import in_thread
 from reconciler.controller.writeback.status_writer import StatusWriter
+from reconciler.core.errors import Unreachable
 from reconciler.core.names import config_copy_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
 from reconciler.declarations.service import Declared
@@ -92,7 +94,8 @@ class Recovery:
         if not all(map(self._cluster.owned.get, copies)):
             status = self._status_writer.recorded(service.key)
             in_git = status.git_revisions.get(name, name) if status else name
-            await self._rebuild(memory, declared, name, progress.stable_commit, in_git)
+            with suppress(Unreachable):  # a rollback must not wait for a registry
+                await self._rebuild(memory, declared, name, progress.stable_commit, in_git)
 
     async def _rebuild(
         self, memory: Memory, declared: Declared, revision: str, commit: str, in_git: str = ""
@@ -108,7 +111,9 @@ class Recovery:
             claimants = Claimants(earlier)
             names = (key, *(other for claim in sorted(claims) for other in claimants.of(claim)))
             found = (earlier.services[x].at(in_git) for x in names if x in earlier.services)
-            return next((each for each in found if each.service.revision == in_git), None)
+            if not (then := next((x for x in found if x.service.revision == in_git), None)):
+                earlier.require_reached()  # or the newest revision would start without its gates
+            return then
 
         side = declared.at(in_git)
         if not (then := side if side.service.revision == in_git else await in_thread(in_history)):

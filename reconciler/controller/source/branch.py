@@ -11,6 +11,7 @@ from reconciler.core.errors import BadInput
 from reconciler.core.files import Files
 from reconciler.core.objects import ObjectKey, ServiceKey
 from reconciler.core.secret_files import read_text
+from reconciler.fetching.fetcher import Fetcher
 from reconciler.git.clone import Clone
 from reconciler.git.commits import Commit
 from reconciler.repository.blame import Blame, blame
@@ -32,19 +33,30 @@ class Snapshot:
     changed: frozenset[ServiceKey | ObjectKey] | None = None
     unread: Unread = field(default_factory=Unread)
     approved: frozenset[str] = frozenset()  # the uids of what a person has agreed to delete
+    fetches: int = 0  # the fetcher's `changes` before it was read
 
 
 class SourceBranch:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, waits_for_fetches: bool = False) -> None:
         self.branch = settings.branch
         self._settings = settings
-        self._ahead = "", Repository()
+        self._ahead = ("", 0), Repository()
         self._last: TreeState | None = None
         self.lock = threading.Lock()  # a thread may outlive the term that began it
         self.clone = Clone(settings.source, settings.cache / "source")
         self._parse_cache = ParseCache(settings.cache / "parsed")
+        self.fetcher = Fetcher(
+            settings.source,
+            settings.cache / "fetched",
+            settings.fetch_timeout,
+            waits=waits_for_fetches,
+        )
         self._loader = Loader(
-            settings.path, settings.cluster, self.clone, parse_cache=self._parse_cache
+            settings.path,
+            settings.cluster,
+            self.clone,
+            parse_cache=self._parse_cache,
+            fetcher=self.fetcher,
         )
         self._tracer = Tracer(self._loader, self.clone)
 
@@ -69,10 +81,16 @@ class SourceBranch:
     def read_ahead(self) -> tuple[str, Repository]:
         """Does the work that a later `read` will remember."""
         with self.lock:
-            if (tip := self.fetch().id) != self._ahead[0]:
+            self.fetcher.retry()
+            if (state := (tip := self.fetch().id, self.fetcher.changes)) != self._ahead[0]:
+                self.fetcher.forget_wanted()
                 with self._parse_cache.opened():
-                    self._ahead = tip, self._loader.advance(self.clone.files(tip), tip)
-            return self._ahead
+                    self._ahead = state, self._loader.advance(self.clone.files(tip), tip)
+            return tip, self._ahead[1]
+
+    def is_current(self, snapshot: Snapshot, tip: Commit) -> bool:
+        """A commit is read again when a chart or base has arrived, or has failed to."""
+        return (snapshot.commit, snapshot.fetches) == (tip.id, self.fetcher.changes)
 
     def load(self, files: Files, commit: str) -> Repository:
         """Any other state, at the cost of how it differs from the last that was read."""
@@ -90,13 +108,15 @@ class SourceBranch:
     ) -> Snapshot:
         """`last` is the caller's to give, since nobody takes what a cancelled thread has read."""
         known, known_at = (last.blames, last.commit) if last else (stored, "")
+        fetches = self.fetcher.changes
+        self.fetcher.forget_wanted()
         with self._parse_cache.opened():
             now = TreeState(self.clone.files(tip.id), tip.id)
             repository = self._loader.advance(*now)
             # A force-push may have dropped it, and a cache that was made anew has lost it then.
             has_base = last and self._last and self.clone.resolve(self._last.commit)
             unread = self._tracer.unread(repository, now, self._last if has_base else None)
-            self._last, self._ahead = now, (tip.id, repository)
+            self._last, self._ahead = now, ((tip.id, fetches), repository)
             changed = repository.changed_since(last.repository) if last else None
             # No shard has another's stored blames, and would search the history for them all.
             keys = repository.services if changed is None else changed
@@ -108,4 +128,4 @@ class SourceBranch:
             log.info(str(notice))
         approval = now.files.get(approval_path(self._settings.path, self._settings.cluster))
         approved = approved_in(approval.read() if approval else None)
-        return Snapshot(tip.id, repository, blames, changed, unread, approved)
+        return Snapshot(tip.id, repository, blames, changed, unread, approved, fetches)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reconciler.controller.source.branch import Snapshot, SourceBranch
-from reconciler.core.errors import BadInput, Unreachable
+from reconciler.core.errors import BadInput, Fetch, Unreachable
 from reconciler.repository.repository import Repository
 
 
@@ -18,6 +18,11 @@ class GitState:
     @property
     def branch(self) -> str:
         return self.source.branch or ""
+
+    @property
+    def awaits_fetches(self) -> bool:
+        """The commit is yet to be read with the outcome of a first try."""
+        return not self.error and any(x.fetch is Fetch.PENDING for x in self.repository.unfetched)
 
     @property
     def repository(self) -> Repository:

@@ -10,7 +10,8 @@ from reconciler.core.errors import Invalid, Place, Problem
 from reconciler.core.text import one_line
 from reconciler.declarations.tree import content_of
 from reconciler.renderers.helm.chart_copy import Folder, files_in
-from reconciler.renderers.helm.inputs import CHART, HelmRelease
+from reconciler.renderers.helm.dependencies import CHART
+from reconciler.renderers.helm.inputs import HelmRelease
 from reconciler.renderers.masking import HIDDEN, masked
 from reconciler.spec.reader import read_documents
 
@@ -33,7 +34,7 @@ def explained(words: str, release: HelmRelease, chart: Folder) -> Problem:
     words = _NOISE.sub("", words[:_LONGEST])
     place, subject = release.place, ""
     if missing := _MISSING.search(words):
-        advice = "run `helm dependency build`, and commit charts/"
+        advice = "commit it there, or give the dependency a `repository`"
         return release.problem(f"charts/ lacks {one_line(missing[1], 200)}; {advice}")
     if unread := _BAD_VALUES.search(words):
         own = release.chart.get(f"{unread[2]}.yaml", release.chart[CHART])

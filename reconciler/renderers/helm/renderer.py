@@ -11,9 +11,10 @@ from reconciler.declarations.entry import Contents
 from reconciler.declarations.tree import Tree, content_of
 from reconciler.renderers.base import Merger, RenderContext, Unit
 from reconciler.renderers.helm.chart_copy import Copy, Folder, packed
+from reconciler.renderers.helm.dependencies import CHART
 from reconciler.renderers.helm.determinism import on_another_day, require_same
 from reconciler.renderers.helm.errors import explained
-from reconciler.renderers.helm.inputs import CHART, HelmRelease, find_release
+from reconciler.renderers.helm.inputs import HelmRelease, find_release
 from reconciler.renderers.helm.merge import ChartMerger
 from reconciler.renderers.helm.output import documents_in
 from reconciler.renderers.program import ProgramFailed, ProgramLimits, find_program, write_new
@@ -36,11 +37,13 @@ class Helm:
 
     def inputs(self, unit: Unit, tree: Tree, context: RenderContext) -> HelmRelease:
         assert unit.entry, "a renderer with a kind is given its document"
-        return find_release(tree, unit.entry)
+        return find_release(tree, unit.entry, context)
 
     def render(
         self, unit: Unit, inputs: HelmRelease, context: RenderContext
     ) -> dict[str, Contents]:
+        if inputs.unfetched:
+            raise Invalid(*inputs.unfetched)
         printed = context.cached(("release", inputs.id), partial(_render, context, inputs))
         return {unit.name: replace(printed, version=unit.path)}  # which is among its users' sources
 

@@ -1,13 +1,14 @@
 """Finds the files that a build can reach, and refuses a build that would reach for more.
 
 Whatever names other files is handed to Kustomize as we read it, so it sees what we checked.
+A remote base is checked in the same way within its own repository, and then becomes a folder.
 """
 
 import copy
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,8 @@ from reconciler.core.errors import Invalid, Place, Problem
 from reconciler.core.files import File
 from reconciler.core.objects import dig, digest
 from reconciler.declarations.tree import BROKEN_LINK, Tree
+from reconciler.fetching.sources import Fetched, Source, Unfetched
+from reconciler.renderers.kustomize.remote import remote_base
 from reconciler.renderers.program import MAX_INPUT_BYTES
 from reconciler.spec.reader import Document, read_documents
 from reconciler.spec.scalars import suggest
@@ -23,8 +26,10 @@ from reconciler.spec.writer import dump_documents
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_DEPTH = 50
+MAX_REMOTE = 100
 
 Parse = Callable[[str, File], list[Document]]
+Fetch = Callable[[Source], Fetched | Unfetched]
 
 
 def _split(text: str) -> list[str]:
@@ -73,6 +78,7 @@ class BuildInputs:
     links: dict[str, str | None] = field(default_factory=dict)
     checked: dict[str, list[Any]] = field(default_factory=dict, repr=False)  # in place of the text
     secret: set[str] = field(default_factory=set)  # the files that Secrets are generated from
+    fetched: dict[Source, str] = field(default_factory=dict)
 
     @cached_property
     def id(self) -> str:
@@ -93,9 +99,11 @@ def kustomizations(tree: Tree, folder: str) -> list[str]:
     return [path for path in paths if path in tree.files]
 
 
-def find_inputs(tree: Tree, folder: str, parse: Parse) -> BuildInputs:
-    walk = _Walk(tree, parse, BuildInputs(kustomizations(tree, folder)[0], tree))
+def find_inputs(tree: Tree, folder: str, parse: Parse, fetch: Fetch) -> BuildInputs:
+    walk = _Walk(tree, parse, fetch, BuildInputs(kustomizations(tree, folder)[0], tree))
     walk.folder(folder, None, 0)
+    if walk.unfetched:
+        raise Invalid(*walk.unfetched)
     for path in walk.verbatim & walk.inputs.checked.keys():
         message = "this file steers the build, so it cannot also be generated from; use a copy"
         raise Invalid(Problem(Place(path), message))
@@ -128,11 +136,12 @@ def _leads_out(folder: str, text: str) -> bool:
 class _Walk:
     """`user` is the folder whose plugins are being listed, or None among ordinary resources."""
 
-    def __init__(self, tree: Tree, parse: Parse, inputs: BuildInputs) -> None:
-        self.tree, self.parse, self.inputs = tree, parse, inputs
+    def __init__(self, tree: Tree, parse: Parse, fetch: Fetch, inputs: BuildInputs) -> None:
+        self.tree, self.parse, self.fetch, self.inputs = tree, parse, fetch, inputs
+        self.unfetched: list[Problem] = []  # going on lets the others be fetched meanwhile
         self.verbatim: set[str] = set()
         self._seen: set[tuple[str, str | None]] = set()
-        self._bytes = 0
+        self.size = 0
 
     def folder(self, folder: str, user: str | None, depth: int) -> None:
         for name in kustomizations(self.tree, folder):
@@ -148,7 +157,10 @@ class _Walk:
                 self._files(document, _FILES, folder)
                 for name in _BASES:
                     for at, text in _at(document.value, f"{name}.*"):
-                        self._base(document, at, text, folder, user, depth)
+                        if user is None and _REMOTE.match(text):
+                            value[at[0]][at[1]] = self._remote(document, at, text, folder, depth)
+                        else:
+                            self._base(document, at, text, folder, user, depth)
                 for name in _PLUGINS:
                     for at, text in _at(document.value, f"{name}.*"):
                         if _is_inline(text):
@@ -174,6 +186,48 @@ class _Walk:
         else:
             plugins = self.parse(path, self._add(path))
             self.inputs.checked[path] = [self._plugin(each, user) for each in plugins]
+
+    def _remote(self, document: Document, at: Location, text: str, folder: str, depth: int) -> str:
+        """Returns the path to write in its place."""
+        try:
+            base = remote_base(text)
+        except ValueError as error:
+            raise Invalid(fault(document, at, str(error))) from None
+        if isinstance(found := self.fetch(base.source), Unfetched):
+            self.unfetched.append(found.at(fault(document, at, "")))
+            return ""
+        tree = Tree(found.files)
+        if (path := tree.real(base.path)) is None or not kustomizations(tree, path):
+            message = f"{base.source} has no kustomization.yaml in {base.path or 'its top folder'}"
+            raise Invalid(fault(document, at, message))
+        if depth >= MAX_DEPTH or len(self.inputs.fetched) >= MAX_REMOTE:
+            message = f"bases nest more than {MAX_DEPTH} deep, or more than {MAX_REMOTE} are remote"
+            raise Invalid(fault(document, at, message))
+        self.inputs.fetched[base.source] = found.digest
+        inputs = BuildInputs("", tree, fetched=self.inputs.fetched)
+        inner = _Walk(tree, self.parse, self.fetch, inputs)
+        inner.size = self.size
+
+        def from_here(problem: Problem) -> Problem:
+            place = fault(document, at, f"in {base.source}, {problem}")
+            return replace(place, fetch=problem.fetch)
+
+        try:
+            inner.folder(path, None, depth + 1)
+        except Invalid as error:
+            raise Invalid(*map(from_here, error.problems)) from None
+        self.unfetched += map(from_here, inner.unfetched)
+        self._take(inner, top := f".remote/{found.digest}/")
+        return posixpath.relpath(f"/{top}{path}", f"/{folder}")
+
+    def _take(self, other: "_Walk", top: str) -> None:
+        ours, theirs = self.inputs, other.inputs
+        ours.files |= {top + path: file for path, file in theirs.files.items()}
+        ours.links |= {top + path: f"{top}{target}" for path, target in theirs.links.items()}
+        ours.checked |= {top + path: values for path, values in theirs.checked.items()}
+        ours.secret |= {top + path for path in theirs.secret}
+        self.verbatim |= {top + path for path in other.verbatim}
+        self.size = other.size
 
     def _inline(self, document: Document, at: Location, text: str, folder: str) -> str:
         try:
@@ -211,7 +265,7 @@ class _Walk:
         # Kustomize tidies a path before it follows the links in it.
         written = posixpath.normpath(posixpath.join(folder, text))
         if _REMOTE.match(text):  # not quoted, as a URL may hold a token
-            message = "this is remote, and a build has no network; commit a copy of it"
+            message = "this is remote, and only a base can be; commit a copy of it"
         elif not text.isprintable():
             message = "a path cannot hold a line break or a control character"
         elif _leads_out(folder, text):
@@ -229,8 +283,8 @@ class _Walk:
     def _add(self, path: str) -> File:
         if path not in self.inputs.files:
             self.inputs.files[path] = self.tree.files[path]
-            self._bytes += self.tree.files[path].size
-        if self._bytes > MAX_INPUT_BYTES:
+            self.size += self.tree.files[path].size
+        if self.size > MAX_INPUT_BYTES:
             message = f"the build reads more than {MAX_INPUT_BYTES // 2**20} MiB; split it"
             raise Invalid(Problem(Place(self.inputs.kustomization), message))
         return self.inputs.files[path]

@@ -26,7 +26,9 @@ class Kustomize:
     prefix = BUILT
 
     def inputs(self, unit: Unit, tree: Tree, context: RenderContext) -> BuildInputs:
-        return find_inputs(tree, posixpath.dirname(unit.path), partial(_parse, context))
+        return find_inputs(
+            tree, posixpath.dirname(unit.path), partial(_parse, context), context.fetched
+        )
 
     def render(
         self, unit: Unit, inputs: BuildInputs, context: RenderContext

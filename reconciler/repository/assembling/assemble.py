@@ -249,6 +249,9 @@ class Assembly:
         commit, key = pin.model_as(PinDocument).spec.commit, declared.service.key
         repository = earlier(commit)
         if not (repository and key in repository.services):
+            for unfetched in repository.unfetched if repository else ():
+                problem = fault(pin.document, ("spec", "commit"), f"at {commit[:10]}, {unfetched}")
+                raise Invalid(replace(problem, fetch=unfetched.fetch))
             cause = f"has no valid {key}" if repository else "is not in this repository's history"
             message = f"{commit[:10]} {cause}; name another commit, or delete this file"
             raise Invalid(fault(pin.document, ("spec", "commit"), message))

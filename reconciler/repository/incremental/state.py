@@ -103,7 +103,9 @@ def with_same_services(state: LoaderState, last: Repository) -> LoaderState:
 
 def _finished(repository: Repository, reading: Reading, notices: Notices) -> Repository:
     every = (*chain.from_iterable(notices.values()), *reading.notices())
-    return replace(repository, built=bool(reading.listing.build), notices=every)
+    return replace(
+        repository, built=bool(reading.listing.build), notices=every, fetched=reading.fetched()
+    )
 
 
 def _faults(each: Repository) -> tuple[object, ...]:

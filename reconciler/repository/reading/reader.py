@@ -17,6 +17,8 @@ from reconciler.core.files import File, Files
 from reconciler.core.memo import Memo
 from reconciler.declarations.entry import Contents, Entry, Find
 from reconciler.declarations.tree import Tree, content_of
+from reconciler.fetching.fetcher import Fetcher
+from reconciler.fetching.sources import Source
 from reconciler.render.manifests import WORKLOAD_TEMPLATES, is_template
 from reconciler.renderers import BY_KIND, MARKERS, RENDERERS, unit_name
 from reconciler.renderers.base import BUILT, Inputs, Merger, RenderContext, Renderer, Unit
@@ -88,6 +90,10 @@ class Reading:
             return frozenset(self.listing.tree.files)
         return frozenset().union(*(x.inputs.paths for x in self.units.values() if x.inputs))
 
+    def fetched(self) -> dict[Source, str]:
+        inputs = (each.inputs for each in self.units.values() if each.inputs)
+        return {source: digest for each in inputs for source, digest in each.fetched.items()}
+
     def notices(self) -> Iterator[Problem]:
         for renderer in BY_KIND.values():
             yield from self._unused_folders(renderer)
@@ -112,10 +118,12 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, root: str, parse: Read) -> None:
+    def __init__(self, root: str, parse: Read, fetcher: Fetcher) -> None:
         self._root, self._parse = root, parse
         self._parsed: Memo[tuple[str, str], Contents] = Memo()
-        self.context = RenderContext(lambda documents: self._counted(contents(documents)))
+        self.context = RenderContext(
+            lambda documents: self._counted(contents(documents)), fetcher.get
+        )
         self.documents_read = 0  # and so remembered
 
     def forget_unused(self) -> None:
@@ -188,7 +196,8 @@ class Reader:
             output = renderer.render(unit, inputs, self.context)
             return RenderedUnit(renderer, unit, output, inputs, is_final=True)
         except Invalid as error:
-            output = {unit.name: Contents(problems=_failure(unit, error.problems))}
+            problems = _failure(unit, error.problems)
+            output = {unit.name: Contents(problems=problems, version=inputs.id if inputs else "")}
             return RenderedUnit(renderer, unit, output, inputs)
 
 
@@ -196,7 +205,10 @@ def _failure(unit: Unit, problems: tuple[Problem, ...]) -> tuple[Problem, ...]:
     """A failed build has a problem at the file that every service is read from."""
     if unit.entry or (cause := problems[0].place).path == unit.path:
         return problems
-    return (*problems, Problem(Place(unit.path), f"nothing was built; see {cause}"))
+    return (
+        *problems,
+        Problem(Place(unit.path), f"nothing was built; see {cause}", problems[0].fetch),
+    )
 
 
 def _in_order(

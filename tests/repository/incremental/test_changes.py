@@ -31,7 +31,7 @@ from tests.support.documents import (
 )
 from tests.support.files import Link, files_of
 from tests.support.neighbours import SCRAPED, argo_rollout, monitor, scaler, trigger
-from tests.support.programs import programs
+from tests.support.programs import KUSTOMIZE, programs
 
 pytestmark = pytest.mark.slow
 
@@ -262,7 +262,7 @@ def rough_states(seed, count, built):
 
 @pytest.fixture
 def renderers(monkeypatch):
-    monkeypatch.setenv("PATH", f"{helm_folder()}{os.pathsep}{programs('kustomize')}")
+    monkeypatch.setenv("PATH", f"{helm_folder()}{os.pathsep}{programs(KUSTOMIZE)}")
 
 
 @pytest.mark.parametrize(("seed", "count", "built"), [(0, 60, False), (1, 30, True)])
