@@ -40,6 +40,7 @@ nav:
           - integrations/job.md
       - integrations/helm.md
       - integrations/kustomize.md
+      - integrations/remote-sources.md
       - integrations/*.md
   - Operate:
       - operate/run.md

@@ -18,7 +18,7 @@ serviceAccountAnnotations: {} # of the controller, such as eks.amazonaws.com/rol
 
 # A Secret of yours in the release's namespace, and which of these keys it has:
 # git-token, ssh-key, known-hosts, ca, allowed-signers, webhook-secret, slack-url, notify-url,
-# commit-status-token
+# commit-status-token, registry-config, helm-repositories
 secret:
   name: ""
   keys: []

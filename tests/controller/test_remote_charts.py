@@ -12,9 +12,10 @@ def chart(version, tag):
     """Each version has its own image, and its subchart a ConfigMap that is named after that."""
     files = {name.removeprefix("c/"): text for name, text in scaffold("c").items()}
     files["Chart.yaml"] = f"apiVersion: v2\nname: shop\nversion: {version}\nappVersion: {tag}\n"
+    made = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: of-{tag}}}\n"
     return files | {
         "charts/sub/Chart.yaml": "apiVersion: v2\nname: sub\nversion: 0.1.0\n",
-        "charts/sub/templates/a.yaml": f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: of-{tag}}} }}",
+        "charts/sub/templates/a.yaml": made,
     }
 
 

@@ -90,6 +90,19 @@ def test_shards_and_namespaces(tmp_path):
 
 
 @pytest.mark.program
+def test_helms_logins_are_mounted_where_it_is_told_to_look(tmp_path):
+    keys = ["helm-repositories", "registry-config"]
+    values = REQUIRED | {"secret": {"name": "git", "keys": keys}}
+    printed = helm(tmp_path, "template", "prod", CHART, "-s=templates/loop.yaml", values=values)
+    objects = [each.value for each in read_documents(printed.encode(), "")]
+    (pod,) = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "Deployment")
+    told = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
+    assert [each["path"] for each in pod["volumes"][-1]["secret"]["items"]] == keys
+    assert told["HELM_REPOSITORY_CONFIG"] == "/etc/reconciler/helm-repositories"
+    assert told["HELM_REGISTRY_CONFIG"] == "/etc/reconciler/registry-config"
+
+
+@pytest.mark.program
 def test_the_activators_traffic_can_be_narrowed_to_the_routers(tmp_path):
     routers = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "edge"}}}]
     values = REQUIRED | {"activator": {"trafficFrom": routers}}

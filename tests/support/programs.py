@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from deploy.programs import spec_of
 from reconciler.core.objects import digest
 from reconciler.sandbox.errors import SandboxUnavailable
 from reconciler.sandbox.programs import fetch_programs
 
-# The versions in deploy/Containerfile
-HELM, KUSTOMIZE, SOPS = "kubernetes-helm==4.2.0", "kustomize==5.8.1", "go-sops==3.13.1"
+HELM, KUSTOMIZE, SOPS = map(spec_of, ("helm", "kustomize", "sops"))  # as in the image
 
 _ALLOWED = ContextVar("allowed", default=True)
 

@@ -9,6 +9,10 @@
   "notify-url" "notify-url-file"
   "commit-status-token" "commit-status-token-file"
 }}
+{{- $variables := dict
+  "registry-config" "HELM_REGISTRY_CONFIG"
+  "helm-repositories" "HELM_REPOSITORY_CONFIG"
+}}
 {{- $secret := .Values.secret }}
 {{- if ne (empty $secret.name) (empty $secret.keys) }}
 {{- fail "`secret.name` and `secret.keys` go together" }}
@@ -61,8 +65,10 @@ spec:
             - --listen=[$(POD_IP)]:8080
             {{- end }}
             {{- range $secret.keys }}
-            {{- $unknown := printf "`secret.keys` takes %s; not %q" (keys $flags | sortAlpha | join ", ") . }}
+            {{- if not (hasKey $variables .) }}
+            {{- $unknown := printf "`secret.keys` takes %s; not %q" (keys $flags $variables | sortAlpha | join ", ") . }}
             - --{{ required $unknown (get $flags .) }}=/etc/reconciler/{{ . }}
+            {{- end }}
             {{- end }}
             {{- range $.Values.extraArgs }}
             - {{ quote . }}
@@ -71,6 +77,11 @@ spec:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - {name: RECONCILER_CACHE, value: /cache}
+            {{- range $key, $variable := $variables }}
+            {{- if has $key $secret.keys }}
+            - {name: {{ $variable }}, value: /etc/reconciler/{{ $key }}}
+            {{- end }}
+            {{- end }}
             {{- range $.Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
