@@ -19,6 +19,7 @@ NOT_SHOWN = {
     "docs/integrations/custom-routers.md": "contour",
     "docs/integrations/helm.md": "the repository has no 'charts/shop'",
     "docs/integrations/krane.md": "the repository has no Deployment shop/till-stable",
+    "docs/integrations/remote-sources.md": "needs helm on the PATH",
     "docs/reference/documents/service.md": "no analysis or judge of progressive declares",
 }
 
@@ -39,7 +40,8 @@ def problems_in(block):
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if yaml_blocks(x)], ids=name_of)
-def test_the_examples_are_valid(page):
+def test_the_examples_are_valid(page, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # without helm, no example is fetched
     excuse = NOT_SHOWN.get(name_of(page))
     for block in yaml_blocks(page):
         assert read_documents(block.encode(), page.name)

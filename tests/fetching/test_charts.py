@@ -81,6 +81,25 @@ def test_a_plan_shows_the_digest_and_the_change_and_needs_both_versions(oci, ori
     assert "no such chart" in render(origin, release(oci.url, "2.0.0"), code=2)
 
 
+def test_a_pin_renders_the_older_version(oci, origin):
+    def pods(version, image):
+        workload = deployment()
+        workload["spec"]["template"]["spec"]["containers"][0]["image"] = image
+        return chart(version, "a") | {"templates/pods.yaml": text(workload)}
+
+    oci.push(pods("2.0.0", "app:old"))
+    oci.push(pods("2.1.0", "app:new"))
+    reader = document(API, "Service", "shop", spec={"workloadRef": {"name": "shop"}})
+    with unreliable(oci.port) as link:
+        old = origin.push(release(link.url, "2.0.0") | {"shop.yaml": text(reader)})
+        pin = document(API, "Pin", "shop", spec={"cluster": "default", "commit": old})
+        origin.push(release(oci.url, "2.1.0") | {"pins/default/shop/shop.yaml": text(pin)})
+        link.is_down = True
+        assert f"at {old[:10]}, release.yaml" in render(origin, {}, "--cluster=default", code=4)
+        link.is_down = False
+        assert "image: app:old" in render(origin, {}, "--cluster=default")
+
+
 def test_a_digest_outlasts_a_tag_that_is_pushed_again(oci, origin, home, forget):
     assert "word: one" in render(origin, release(oci.url))
     oci.push(chart("1.0.0", "other"))
