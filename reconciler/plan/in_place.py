@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.core.errors import Problem
+from reconciler.core.objects import Manifest
 from reconciler.plan.values import changed_values
 from reconciler.render.immutable import change_of_workload, immutable_change
 from reconciler.repository.repository import Repository
@@ -19,11 +20,16 @@ def impossible_changes(base: Repository, head: Repository) -> Iterator[Problem]:
         if before and (why := change_of_workload(before.service, new)):
             yield fault(after.entry.document, ("spec", "workloadRef"), why)
         elif new.kind.kind in IN_PLACE:
-            running = before.service.workload if before else base.objects.get(new.workload_key)
+            running = _whole(before.service) if before else base.objects.get(new.workload_key)
             if not running or shape_faults(running):
                 continue  # no cluster has taken it
             if change := immutable_change(running, new):
                 yield fault(after.workload.document, ("spec", change[0]), change[1])
+
+
+def _whole(service: Service) -> Manifest:
+    assert service.workload
+    return service.workload | {"spec": service.workload["spec"] | {"template": service.template}}
 
 
 def workload_changes(old: Service, new: Service) -> Iterator[str]:

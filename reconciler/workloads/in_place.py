@@ -89,10 +89,6 @@ class InPlaceKind(WorkloadKind):
         selector = dig(workload, "spec", "selector", default={})
         return {"selector": {name: value for name, value in selector.items() if value}}
 
-    def adoption_labels(self, workload: Manifest) -> dict[str, str]:
-        """With these, Kubernetes takes a running pod as made from the present template."""
-        return {}
-
     def owns(self, workload: Manifest, pod: Manifest) -> bool:
         return controller_of(pod) == f"{self.kind} {workload['metadata']['name']}"
 

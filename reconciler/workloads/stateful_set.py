@@ -14,7 +14,6 @@ from reconciler.core.objects import Manifest, dig, mappings
 from reconciler.core.quantity import parse_quantity
 from reconciler.workloads.base import Faults
 from reconciler.workloads.in_place import (
-    TEMPLATE_HASH,
     InPlaceKind,
     Instance,
     Node,
@@ -88,9 +87,6 @@ class StatefulSetKind(InPlaceKind):
             "volumeClaimTemplates": list(map(_spelt_out, _claims(workload))),
             "ordinals": _start(workload),  # Kubernetes would take it, and stop pods at once
         }
-
-    def adoption_labels(self, workload: Manifest) -> dict[str, str]:
-        return {TEMPLATE_HASH: workload["status"]["updateRevision"]}
 
     def faults(self, written: Manifest) -> Faults:
         yield from super().faults(written)

@@ -34,6 +34,9 @@ def test_it_is_staged_by_labels_and_by_share_while_nodes_change(project, subtest
     project.reaches(commit=release("v1"), phase="Healthy", replicas=3)
     with subtests.test("a plain DaemonSet becomes a service without a restart"):
         assert project.pod_ids() == pods
+        eventually(
+            lambda: project.get("daemonsets", "agent")["status"].get("updatedNumberScheduled") == 3
+        )
 
     project.reaches(commit=release("v2", stages=STAGES), gate="approval", stage=1)
     with subtests.test("the first stage is the nodes with the label"):

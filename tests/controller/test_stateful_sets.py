@@ -1,5 +1,6 @@
 """A StatefulSet is released in stages under Kubernetes' own controller."""
 
+from reconciler.core import labels
 from reconciler.core.objects import dig
 from tests.support.analyses import serving, template, web
 from tests.support.in_place import CLAIM, service_for, stateful_set, version_of
@@ -165,3 +166,38 @@ def test_it_has_hooks_analyses_and_a_way_back_like_any_service(project, subtests
         project.api.patch(project.path("statefulsets", "db"), {"spec": {"template": stamp}})
         eventually(lambda: project.ready() == ["v1"] * 2 and not before & project.pod_ids())
         assert pods.least_ready == 1
+
+
+def test_adopted_pods_keep_their_configuration_and_outlast_a_new_name(project, subtests):
+    workload = stateful_set(project, "v1", 2)
+    reads = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+    workload["spec"]["template"]["spec"]["containers"][0] |= reads
+    shop = service_for(project, workload)
+
+    def settings(level):
+        return project.object("ConfigMap", "settings", data={"LEVEL": level})
+
+    def level():
+        return project.get("configmaps", "settings")["data"]["LEVEL"]
+
+    project.push(db=workload, settings=settings("low"), policy=policy(stages=FIRST_POD))
+    project.start()
+    eventually(lambda: project.ready() == ["v1"] * 2)
+    project.reaches(commit=project.push(shop=shop), phase="Healthy")
+    project.reaches(commit=project.push(settings=settings("high")), gate="approval")
+    with subtests.test("the original waits for the last pod that reads it"):
+        assert level() == "low"
+    project.steer("approve")
+    eventually(lambda: level() == "high")
+    project.reaches(phase="Healthy")
+
+    pods = project.pod_ids()
+    shop["metadata"]["name"] = "store"
+    project.push(shop=shop)
+    with subtests.test("a renamed Service restarts no pod"):
+        eventually(
+            lambda: dig(project.get("servicerollouts", "store"), "status", "phase") == "Healthy"
+        )
+        assert {uid(project, "db-0"), uid(project, "db-1")} == pods
+        template = project.get("statefulsets", "db")["spec"]["template"]
+        assert template["metadata"]["labels"][labels.SERVICE] == "store"

@@ -66,3 +66,21 @@ def test_a_plain_one_is_taken_over_and_not_deleted(tmp_path):
 def test_without_its_service_it_is_left_running(tmp_path):
     found = planner(tmp_path, text(reading()))(text(workload()), "-o", "json")
     assert only(found, "what", "warnings") == (["leaves its objects running"], [])
+
+
+def test_a_new_selector_must_wait_for_pods_that_have_its_labels(tmp_path):
+    both = {"template": pod() | {"metadata": {"labels": {"app": "db", "part": "store"}}}}
+    after = text(reading(written=both | {"selector": {"matchLabels": {"part": "store"}}}))
+    (early := tmp_path / "early").mkdir()
+    (late := tmp_path / "late").mkdir()
+    advice = planner(early, text(reading()))(after, code=2).err
+    assert "the labels of both selectors" in advice
+    assert "--cascade=orphan" not in advice
+    assert "--cascade=orphan" in planner(late, text(reading(written=both)))(after, code=2).err
+
+
+def test_only_a_new_claim_needs_the_pods_deleted_by_hand(tmp_path):
+    plan, advice = planner(tmp_path, text(reading())), "from the lowest ordinal up"
+    more = {"volumeClaimTemplates": [CLAIM, CLAIM | {"metadata": {"name": "log"}}]}
+    assert advice in plan(text(reading(written=more)), code=2).err
+    assert advice not in plan(text(reading(written=claiming(storageClassName="ssd"))), code=2).err

@@ -33,7 +33,7 @@ telemetry.istio.io: [telemetries]
   resources: [deployments, replicasets, statefulsets, daemonsets]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [apps]
-  resources: [controllerrevisions] # for their older templates, if a ServiceRollout is lost
+  resources: [controllerrevisions] # for an adoption, and for older templates if a ServiceRollout is lost
   verbs: [list]
 - apiGroups: [leaderworkerset.x-k8s.io]
   resources: [leaderworkersets]

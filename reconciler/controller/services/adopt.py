@@ -18,7 +18,7 @@ from reconciler.controller import service_rollout
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.routes.policy_copies import PolicyCopies
 from reconciler.controller.services import adopted
-from reconciler.controller.services.adopt_in_place import adopting_its_own, make_ours
+from reconciler.controller.services.adopt_in_place import adopting_its_own, make_ours, was_made_for
 from reconciler.controller.services.layout import ports_of
 from reconciler.controller.services.statuses import Reporter
 from reconciler.controller.workqueue import Result
@@ -149,6 +149,8 @@ class _Adopter:
 
     async def _compare(self, workload: Manifest) -> Adoption:
         service, config = self.service, self.declared.config_content
+        if was_made_for(workload, service):
+            return Adoption.of(workload, service.revision, "")
         difference = comparison.template_difference(service.template, workload)
         difference = difference or comparison.group_difference(service.workload, workload)
         for reference, name in comparison.config_names(workload, config).items():

@@ -25,7 +25,7 @@ from reconciler.declarations.service import Declared
 from reconciler.kube import clock
 from reconciler.kube.digests import Digests
 from reconciler.kube.pods import count_pods
-from reconciler.render.immutable import change_of_workload, immutable_change
+from reconciler.render.immutable import abandoned_workload, change_of_workload, immutable_change
 from reconciler.repository.pruning import Verb
 from reconciler.rollout.admission import is_queued
 from reconciler.rollout.intent import Intent, begin
@@ -118,6 +118,9 @@ class DesiredSpecs:
     def _why_impossible(self, service: Service, running: Accepted | None) -> str:
         """The API server would refuse such a workload, and with it the way back."""
         if running and (why := change_of_workload(running.service, service)):
+            return why
+        ours = [] if running else self._cluster.owned.group(service.key)
+        if why := abandoned_workload(ours, service):
             return why
         live = service.kind.kind in IN_PLACE and self._cluster.owned.get(service.workload_key)
         change = immutable_change(live, service) if live else None

@@ -73,11 +73,21 @@ async def write_workload(
             await cluster.applier.edit(live, with_template_of(desired, live, outgoing))
     await writes.apply([desired])
     if len(writes.refusals) == refusals and (live := workload_of(cluster, service)):
-        is_sure = is_observed(live) and not writes.conflicts
-        for pod in deletions if is_sure and template_revision(live) == revision else ():
+        for pod in deletions if is_in_force(desired, live) else ():
             with writes.noting_refusal("its pods"):
                 await _delete_pod(cluster, pod)
     return [desired]
+
+
+def is_in_force(desired: Manifest, live: Manifest) -> bool:
+    """In all that decides the revision of the next pod. A webhook may overrule the rest."""
+
+    def deciding(workload: Manifest) -> tuple[object, ...]:
+        strategy = workload["spec"]["updateStrategy"]
+        partition = dig(strategy, "rollingUpdate", "partition", default=0)
+        return template_revision(workload), strategy.get("type", "RollingUpdate"), partition
+
+    return is_observed(live) and deciding(live) == deciding(desired)
 
 
 def with_template_of(desired: Manifest, live: Manifest, outgoing: Revision | None) -> Manifest:
