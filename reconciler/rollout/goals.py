@@ -40,6 +40,8 @@ def at_level(
     has_baseline = level.baseline or observed[progress.baseline].wanted
     # As after a new size. It must hand its traffic to the stable pods before it can shrink.
     is_oversized = level.baseline and observed[taker].serving > level.new
+    if is_oversized:
+        shares[stable] = Share(level.old, 100 - level.traffic)
     if is_oversized or (has_baseline and observed[taker].wanted < shares[taker].pods):
         shares = {taker: shares[taker]} | shares
         canaries = level.new if is_oversized else observed[new].wanted

@@ -106,10 +106,21 @@ def test_every_ladder_can_be_climbed_and_the_canary_never_outruns_its_stage():
             assert moment.progress.traffic <= reviewed, (size, rollout.policy)
 
 
-def test_a_baseline_that_grew_with_the_service_gives_its_room_to_the_canary():
-    world = World(Random(0), service(V1, 3, surge=1, stages=[compared(15)]))
+@pytest.mark.parametrize(
+    ("before", "after", "strategy", "traffic"),
+    [
+        (3, 6, "availability", 15),
+        (3, 7, "availability", 15),
+        (4, 9, "availability", 12),
+        (6, 9, "resourceUtil", 12),
+    ],
+)
+def test_a_baseline_that_grew_with_the_service_gives_its_room_to_the_canary(
+    before, after, strategy, traffic
+):
+    world = World(Random(0), service(V1, before, surge=1, strategy=strategy, stages=[compared(15)]))
     world.push(revision=V2)
     world.run(until=lambda: world.progress.baseline in world.progress.weights)
-    world.push(replicas=6)
+    world.push(replicas=after)
     world.run()
-    assert (world.progress.report.gate, world.progress.traffic) == ("approval", 15)
+    assert (world.progress.report.gate, world.progress.traffic) == ("approval", traffic)
