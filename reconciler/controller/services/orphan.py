@@ -20,14 +20,15 @@ from reconciler.core import labels
 from reconciler.core.activation import ON
 from reconciler.core.names import ledger_name
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey, dig
-from reconciler.render.entrance import selects_ours
 from reconciler.repository.repository import Repository
 from reconciler.spec.experiment import RUN_KIND
+from reconciler.spec.inference_pool import POOL_KIND
 from reconciler.workloads import WORKLOADS, is_workload
 
 log = structlog.get_logger()
 
 _OF_NO_USE_ALONE = (KIND, RUN_KIND, "Job")
+_SELECTORS = {"Service": ("spec", "selector"), POOL_KIND: ("spec", "selector", "matchLabels")}
 
 
 async def leave_behind(
@@ -74,19 +75,29 @@ async def _release(cluster: Cluster, repository: Repository, key: ServiceKey) ->
         its_key = ObjectKey.of(live)
         is_declared = repository.declaration_of(its_key) or repository.keeps_workload(its_key)
         let_go = record.made_plain if is_declared else record.released
+        steps = selectors_without_us(live, workload, leaders)
+        for selector in steps[:-1]:
+            live = await cluster.applier.edit(live, _selecting(live, selector))
         edited = let_go(live)
-        if workload and live["kind"] == "Service" and dig(live, "spec", "selector"):
-            # Nobody will label its new pods. The selector narrows, and then widens.
-            theirs = own_selector(workload) | leaders
-            live = await cluster.applier.edit(
-                live, _selecting(live, live["spec"]["selector"] | theirs)
-            )
-            edited = _selecting(let_go(live), theirs)
-        elif selects_ours(live):  # nor return one that was withdrawn
-            selector = live["spec"]["selector"] | leaders
-            edited = _selecting(edited, {k: v for k, v in selector.items() if k != labels.SERVING})
-        await cluster.applier.edit(live, edited)
+        await cluster.applier.edit(live, _selecting(edited, steps[-1]) if steps else edited)
 
 
-def _selecting(service: Manifest, selector: dict[str, str]) -> Manifest:
-    return service | {"spec": service["spec"] | {"selector": selector}}
+def selectors_without_us(
+    live: Manifest, adopted: Manifest | None, leaders: dict[str, str]
+) -> list[dict[str, str]]:
+    """What a Service or an InferencePool selects in turn, so that it needs no label from us."""
+    path = _SELECTORS.get(live["kind"])
+    selector = dig(live, *path, default={}) if path else {}
+    if not selector or labels.PICKER in selector:
+        return []
+    if adopted:  # Nobody will label its new pods. The selector narrows, and then widens.
+        theirs = own_selector(adopted) | leaders
+        return [selector | theirs, theirs]
+    if labels.SERVICE in selector or labels.COMPARISON in selector:  # nor return a withdrawn one
+        return [{k: v for k, v in (selector | leaders).items() if k != labels.SERVING}]
+    return []
+
+
+def _selecting(live: Manifest, selector: dict[str, str]) -> Manifest:
+    written = {"matchLabels": selector} if live["kind"] == POOL_KIND else selector
+    return live | {"spec": live["spec"] | {"selector": written}}
