@@ -150,7 +150,7 @@ async def _service_differences(
             live = adopted.seen_in(live)
         observed = Observed(count_pods(live, clock.now()))
         known = roles.at_todays_sizes(service, running_revisions(live, state.revisions), observed)
-        observed = roles.in_replicas(service, known, progress.stable, observed, live)
+        observed = roles.in_replicas(service, known, progress, observed, live)
         layout = layout_of(service, progress, observed, known)
         # Neither an autoscaler's size nor an activator in the path is drift.
         layout = replace(layout, proxying=as_it_is(service.autoscaling, paths(live)))

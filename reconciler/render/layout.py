@@ -23,6 +23,8 @@ class Layout:
     adopted: str = ""  # the revision whose workload we did not make
     draining: Mapping[str, int] = field(default_factory=dict)  # surplus pods, by `part_name`
     still_called: Mapping[str, Collection[str]] = field(default_factory=dict)  # roles, by revision
+    # By revision, the most pods of each role, while the budget has no room for its new counts.
+    caps: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     is_draining: bool = False  # some pod has been withdrawn, and all others are labelled
     is_routed: bool = True  # not while another service still has to serve its hosts
     idle_pickers: frozenset[str] = frozenset()  # the revisions whose picker must not run yet

@@ -142,9 +142,8 @@ def _pools(service: Service, layout: Layout, traffic: list[Manifest]) -> Iterato
     for name in (name for name, revision in layout.revisions.items() if revision.pool):
         key = ObjectKey("", "Service", service.namespace, revision_name(service.name, name))
         for own in (each for each in traffic if ObjectKey.of(each) == key):
-            names = template_names(
-                service, layout, name, roles.pool_selector(own["spec"]["selector"])
-            )
+            selector = roles.pool_selector(own["spec"]["selector"], layout.revisions[name])
+            names = template_names(service, layout, name, selector)
             for manifest in rendered(service, POOL_TEMPLATE, "", **names):
                 manifest["metadata"]["labels"] |= names["picker"]["selector"]
                 yield manifest

@@ -16,6 +16,7 @@ from reconciler.core.ownership import takes_requests
 from reconciler.render.layout import Layout
 from reconciler.render.revision import Revision
 from reconciler.rollout.ratio import Ratio
+from reconciler.spec.inference_pool import InferencePool
 from reconciler.spec.resolved import Service, containers
 from reconciler.spec.roles import Roles, counts_of, main_template, resized
 
@@ -43,8 +44,11 @@ def parts(service: Service, layout: Layout) -> Iterator[Part]:
             yield Part(name, "", revision, replicas, {})
             continue
         size, is_stable = service.replicas, layout.stable in ("", name)
-        pods = Ratio(counts, size, is_stable).pods(replicas, layout.still_called.get(name, ()))
-        share = WorkloadShare(replicas=replicas, of=size, counts=counts, roundsUp=is_stable)
+        due = Ratio(counts, size, is_stable).pods(replicas, layout.still_called.get(name, ()))
+        pods = {role: min(x, layout.caps.get(name, {}).get(role, x)) for role, x in due.items()}
+        share = WorkloadShare(
+            replicas=replicas, of=size, counts=counts, roundsUp=is_stable, capped=pods != due
+        )
         for role, own in by_role(revision).items():
             yield Part(name, role, own, pods[role], share.annotation)
 
@@ -91,17 +95,26 @@ def wired(template: Manifest, revision: str, role: str, roles: Roles) -> Manifes
 
 
 def pooled(template: Manifest, service: Service) -> Manifest:
-    """A picker that pairs prefill with decode pods needs both in its pool, though only one role
-    may take the requests. So a pool holds every role that declares one of its ports."""
     if not service.pool:
         return template
+    return marked(template, {labels.POOLED: "true" if _holds(service.pool, template) else None}, {})
+
+
+def _holds(pool: InferencePool, template: Manifest) -> bool:
+    """A picker that pairs prefill with decode pods needs both in its pool, though only one role
+    may take the requests. So a pool holds every role that declares one of its ports."""
     declared = {x["containerPort"] for each in containers(template) for x in each.get("ports", [])}
-    is_held = takes_requests(template) or not declared.isdisjoint(service.pool.target_ports)
-    return marked(template, {labels.POOLED: "true" if is_held else None}, {})
+    return takes_requests(template) or not declared.isdisjoint(pool.target_ports)
 
 
-def pool_selector(of_service: Mapping[str, str]) -> dict[str, str]:
-    return {labels.POOLED if k == labels.SERVES else k: x for k, x in of_service.items()}
+def pool_selector(of_service: Mapping[str, str], revision: Revision) -> dict[str, str]:
+    """Pods that are older than their pool lack its label, so it selects what they all have."""
+    assert revision.pool
+    selector = {name: text for name, text in of_service.items() if name != labels.SERVES}
+    held = [x.template for x in revision.roles.values() if _holds(revision.pool, x.template)]
+    marks = [each["metadata"]["labels"].items() for each in held]
+    shared = dict(x for own in marks for x in own if all(x in each for each in marks))
+    return selector | ({labels.POOLED: "true"} if labels.POOLED in shared else shared)
 
 
 def with_templates(revision: Revision, roles: Roles, templates: Mapping[str, Manifest]) -> Revision:

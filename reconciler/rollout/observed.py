@@ -32,6 +32,7 @@ class Pods:
     unreachable: bool = False  # routers cannot use them, as while their endpoint picker is down
     starts: tuple[Start, ...] = ()  # one for each pod that its probes or its warm-up give time
     roles: Mapping[str, "Pods"] = field(default_factory=dict)  # what `ratio` folded into these
+    capped: bool = False  # its roles may not grow to their new counts yet
     # Of a workload that always removes its highest index: the unready ones beneath a ready one.
     gaps: tuple[int, ...] = ()
     awaited_pod: str = ""  # of a group that is not whole

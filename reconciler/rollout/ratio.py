@@ -4,12 +4,15 @@ The decisions know nothing of roles. To them a revision has up to `size` replica
 count of the service's smallest role, and k replicas stand for k / size of each role's pods. Where
 that is not whole, the stable revision rounds up and all others round down. So however many
 revisions run, their pods of one role add up to no more than the budget's share, rounded up once.
+
+When the counts change, what runs is read again in replicas of the new size, and rounded up. That
+may ask for more than the budget has, so `within_budget` holds the added pods back until they fit.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from reconciler.rollout.observed import NO_PODS, Pods
+from reconciler.rollout.observed import NO_PODS, Observed, Pods
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,21 @@ class Ratio:
         needed = max(self._needs(role, count) for role, count in sizes.items())
         return min(self.size, max(needed, self._supported(sizes, self.size)))
 
-    def folded(self, roles: Mapping[str, Pods], wanted: int) -> Pods:
-        """The revision is as ready as its weakest role, and takes the room of its fullest."""
+    def folded(self, roles: Mapping[str, Pods], wanted: int, as_whole: bool = False) -> Pods:
+        """The revision is as ready as its weakest role, and takes the room of its fullest.
+
+        With `as_whole`, the pods that a role has stand for all those that it should have.
+        """
         own = {role: roles.get(role, NO_PODS) for role in self.counts}
         parts = own.values()
 
+        def counted(role: str, field: str) -> int:
+            count: int = min(getattr(own[role], field), own[role].wanted)
+            is_whole = as_whole and 0 < count == own[role].wanted
+            return self._pods(role, wanted) if is_whole else count
+
         def weakest(field: str) -> int:
-            counts = {role: min(getattr(x, field), x.wanted) for role, x in own.items()}
-            return self._supported(counts, wanted)
+            return self._supported({role: counted(role, field) for role in own}, wanted)
 
         def leaving(field: str) -> int:
             """Rounded up by itself, since the room must still be there once the rest has grown."""
@@ -43,7 +53,7 @@ class Ratio:
 
         live = weakest("live")
         # A workload that is smaller than `wanted` says is one whose write was refused.
-        refused = any(x.refused or x.wanted < self._pods(role, wanted) for role, x in own.items())
+        refused = weakest("wanted") < wanted or any(each.refused for each in parts)
         if not all(each.caught_up for each in parts):
             refused, live = False, live if live < wanted else wanted + 1
         placed = weakest("placed")
@@ -91,6 +101,28 @@ class Ratio:
     def _room(self, role: str, pods: int) -> int:
         count = self.counts[role]
         return -(-pods * max(1, self.size) // count) if count else min(1, pods)
+
+
+def within_budget(observed: Observed, recounted: Mapping[str, Ratio], most_pods: int) -> Observed:
+    """Caps the revisions that were rounded up to new counts, while the budget is overdrawn.
+
+    Where the rollout must first shrink one, they count as whole, or it would wait for pods that
+    cannot start until it has.
+    """
+    if observed.occupied <= most_pods:
+        return observed
+    for name, ratio in recounted.items():
+        pods = observed[name]
+        seen = ratio.folded(pods.roles, pods.wanted, observed.wanted > most_pods)
+        capped = replace(seen, capped=True, unreachable=pods.unreachable, trouble=pods.trouble)
+        observed = observed.with_pods(name, replace(capped, error_rate=pods.error_rate))
+    return observed
+
+
+def caps(pods: Pods, replicas: int) -> dict[str, int]:
+    """The most pods that each role may have. A revision that is told to grow has the room."""
+    is_capped = pods.capped and replicas <= pods.wanted
+    return {role: each.wanted for role, each in pods.roles.items() if is_capped}
 
 
 def still_called(roles: Mapping[str, Pods], serving: Collection[str]) -> list[str]:

@@ -58,7 +58,7 @@ def sizes_after(live, asked, stable, scale=None):
     """What one reconcile writes, with no ServiceRollout to go by."""
     observed = Observed(count_pods(live, 0))
     known = roles.at_todays_sizes(asked, running_revisions(live, {}), observed)
-    observed = roles.in_replicas(asked, known, stable, observed, live)
+    observed = roles.in_replicas(asked, known, settled(stable), observed, live)
     layout = layout_of(asked, settled(stable), observed, known, scale)
     made = list(workloads(asked, layout))
     return {part_of(x).removeprefix(stable).lstrip("-"): x["spec"]["replicas"] for x in made}, made
@@ -127,6 +127,21 @@ def test_other_counts_take_no_pod_from_what_serves(before, after, sizes):
     old, new = resolved([before]), resolved([after])
     live = running(all_objects(old, settled_layout(old)))
     assert sizes_after(live, new, old.revision)[0] == sizes
+
+
+def test_a_new_ratio_in_mid_rollout_adds_no_pod_until_the_budget_has_room():
+    old, new, asked = shop("v1", 10, 10), shop("v2", 10, 10), shop("v2", 3, 10)
+    stable, canary = old.revision, new.revision
+    revisions, weights = {stable: freeze(old), canary: freeze(new)}, {stable: 70, canary: 30}
+    made = all_objects(new, Layout(revisions, {stable: 8, canary: 2}, weights, "", stable))
+
+    def decode_pods(scale=None):
+        sizes, made[:] = sizes_after(running(made), asked, stable, scale)
+        return sizes["decode"], sizes[f"{canary}-decode"]
+
+    assert [decode_pods(), decode_pods()] == [(8, 2), (8, 2)]
+    assert decode_pods(Scale(stable, 2)) == (7, 2)
+    assert decode_pods() == (7, 6)
 
 
 def test_a_resize_that_changes_no_pod_is_still_seen():

@@ -95,6 +95,23 @@ def test_a_pool_has_the_roles_that_declare_its_port_and_its_service_those_that_s
     assert selected(objects["Service", name]["spec"]["selector"]) == ["decode"]
 
 
+def test_roles_that_ran_before_they_had_a_pool_are_in_the_copy_that_takes_over():
+    listening = pod(ports=[{"containerPort": 8080}]) | {"metadata": {"labels": {"app": "llama"}}}
+    roles = {
+        "decode": {"template": listening},
+        "prefill": {"template": listening, "serves": False},
+        "worker": {"template": pod()},
+    }
+    old = resolved([routed(ROUTE, ports=PORTS, template=None, roles=roles)])
+    new = resolved(files(template=None, roles=roles))
+    objects = made(new, with_stable(settled_layout(old), pool=new.pool))
+    name = f"shop-{old.revision}"
+    wanted = objects["InferencePool", name]["spec"]["selector"]["matchLabels"].items()
+    pods = {role: objects["Deployment", f"{name}-{role}"]["spec"]["template"] for role in roles}
+    held = [role for role, x in pods.items() if wanted <= x["metadata"]["labels"].items()]
+    assert held == ["decode", "prefill"]
+
+
 def test_a_pool_of_groups_has_none_of_their_workers():
     spec = {"leaderWorkerTemplate": {"size": 2, "workerTemplate": pod()}}
     groups = document("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", spec=spec)

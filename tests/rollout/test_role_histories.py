@@ -38,6 +38,14 @@ def resize(world, random):
     world.push(replicas=min(6, random.choice([0, size + 1, size * 2, random.randint(1, 4)])))
 
 
+def change_ratio(world, random):
+    factors = [1, *random.choices(FACTORS, k=len(world.factors) - 1)]
+    world.factors = dict(zip(world.factors, random.sample(factors, len(factors)), strict=True))
+    world.push(replicas=random.randint(1, 5))
+    if random.random() < 0.3:
+        histories.push_revision(world, random)
+
+
 def run_out_of_room(world, random):
     counts = world.ratio(world.intent.service.revision).counts
     world.room = sum(counts.values()) + random.randint(0, 4)
@@ -47,6 +55,7 @@ EVENTS = {
     histories.push_revision: 4,
     histories.push_earlier_revision: 2,
     resize: 2,
+    change_ratio: 3,
     change_policy: 2,
     histories.kill_pods: 3,
     histories.restart: 2,
@@ -115,6 +124,10 @@ def take_back_pods_that_only_one_role_has(patch):
     folding(patch, lambda x: replace(x, draining=x.draining + x.terminating, terminating=0))
 
 
+def round_up_to_new_counts_at_once(patch):
+    patch.setattr("tests.support.role_world.caps", lambda *_: {})
+
+
 def stop_all_roles_at_once(patch):
     patch.setattr("tests.support.role_world.still_called", lambda *_: [])
 
@@ -125,6 +138,7 @@ def stop_all_roles_at_once(patch):
         (round_every_revision_up, "budget"),
         (take_one_role_for_all, "traffic"),
         (take_back_pods_that_only_one_role_has, "budget"),
+        (round_up_to_new_counts_at_once, "budget"),
         (stop_all_roles_at_once, "may call it"),
     ],
 )

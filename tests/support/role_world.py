@@ -9,8 +9,9 @@ from collections import UserDict
 from fractions import Fraction
 
 from reconciler.core.names import part_name
+from reconciler.rollout.budget import Budget
 from reconciler.rollout.observed import NO_PODS, Pods
-from reconciler.rollout.ratio import Ratio, still_called
+from reconciler.rollout.ratio import Ratio, caps, still_called, within_budget
 from reconciler.rollout.step import Scale
 from reconciler.spec.roles import counts_of, resized
 from reconciler.spec.service import Role
@@ -53,6 +54,7 @@ class RoleWorld(World):
         self.factors, self.weak = factors, random.choice(sorted(factors))
         self.roles = {V1: self._roles_at(service.replicas)}
         self.sizes, self.sized_for, self.accepted = {}, service.replicas, None
+        self.recounted, self.seen = set(), None
         super().__init__(random, service, lag=0.5)
 
     def _roles_at(self, size):
@@ -80,22 +82,40 @@ class RoleWorld(World):
         service = self.intent.service
         if service is not self.accepted:
             self.accepted, today = service, self._roles_at(service.replicas)
-            self.roles = {name: resized(roles, today) for name, roles in self.roles.items()}
+            before = self.roles
+            self.roles = {name: resized(roles, today) for name, roles in before.items()}
             self.roles[service.revision] = today
+            self.recounted |= {
+                name for name in self.wanted if before.get(name) != self.roles.get(name)
+            }
         if service.replicas != self.sized_for:
+            self.recounted |= self.wanted.keys()
             self.sized_for = service.replicas
             view = self.views[-1][1]
             self.wanted = {x: self.ratio(x).replicas(view.roles(x)) for x in self.wanted}
         return super().tick()
 
+    def _observe(self, observed):
+        service, ratios = self.intent.service, {x: self.ratio(x) for x in self.recounted}
+        budget = Budget.of(service.policy, service.replicas, back=bool(self.progress.failure))
+        self.seen = within_budget(observed, ratios, budget.most_pods)
+        return self.seen
+
     def carry_out(self, decision):
         """Every reconcile writes every workload, and a kill may come between two of them."""
         super().carry_out(decision)
+        self.was_recounted = set(self.recounted)
         for revision, replicas in self.wanted.items():
             if revision not in self.roles:
                 self.roles[revision] = self.roles[self._code_of(revision)]
             kept = [] if replicas else still_called(self.views[0][1].roles(revision), [SERVING])
-            sizes = self.ratio(revision).pods(replicas, kept)
+            due, most = (
+                self.ratio(revision).pods(replicas, kept),
+                caps(self.seen[revision], replicas),
+            )
+            sizes = {role: min(count, most.get(role, count)) for role, count in due.items()}
+            if sizes == due:
+                self.recounted.discard(revision)
             for role, part in self.parts(revision).items():
                 if sizes[role] != self.sizes.get(part, 0):
                     self._resize(revision, role, sizes[role], decision)
@@ -137,6 +157,10 @@ class RoleWorld(World):
     def _own(self, role):
         return [pod for pod in self.pods if pod.revision.endswith(role)]
 
+    def _check(self, decision, observed, undisturbed):
+        is_capped = any(pods.capped for pods in observed.revisions.values())
+        super()._check(decision, observed, undisturbed and not is_capped)
+
     def _check_traffic(self, weights, ready, observed, escapes):
         super()._check_traffic(weights, ready, observed, escapes)
         size, is_seen = self.sized_for, self.views[0][0] > self.crashed_at
@@ -147,22 +171,24 @@ class RoleWorld(World):
                     # What its replicas may carry, less what rounding down takes from the role.
                     share = Fraction(self.ready(part) + 1, self.roles[revision][role].replicas)
                     is_carried = weight < 100 * ready[revision] / size + 1
+                    is_carried &= not observed[revision].capped
                     promise(weight < 100 * share + 1 or not is_carried, f"traffic on {part}")
 
     def _check_role(self, revision, role, before, decision):
         part, size = part_name(revision, role), self.sized_for
         after, count = self.sizes[part], self.roles[revision][role].replicas
         exact = Fraction(self.wanted[revision] * count, max(1, size))
-        promise(abs(after - exact) < 1 or (after, exact) == (1, 0), f"ratio: {after} for {exact}")
+        is_near = abs(after - exact) < 1 or (after, exact) == (1, 0)
+        promise(is_near or self.seen[revision].capped, f"ratio: {after} for {exact}")
         if not after and role != SERVING:
             callers = [x for x in self._own(SERVING) if revision_in(x.revision) == revision]
             promise(not callers, f"{part} goes while {SERVING} may call it")
-        # After a crash or a new size it has not seen the truth yet, or did not bring it about.
-        if self.views[0][0] <= self.crashed_at or not self._moves(decision, revision):
+        if self.views[0][0] <= self.crashed_at:  # it has not seen the truth yet
             return
-        if after > before:
+        # A write that a kill has put off was within the budget when it was decided.
+        if after > before and (self._moves(decision, revision) or revision in self.was_recounted):
             self._check_role_budget(role, part, decision)
-        else:
+        elif self._moves(decision, revision) and not self.was_recounted:
             self._check_role_capacity(role, part, before)
 
     def _moves(self, decision, revision):

@@ -134,6 +134,7 @@ class World:
         observed = replace(
             observed, named=self.named, others=self.others, footprints=self.footprints
         )
+        observed = self._observe(observed)
         intent = replace(self.intent, verdicts={**self._experiments(), **self.intent.verdicts})
         decision = decide(intent, self.progress, observed, self.now)
         # A crash that the controller cannot have seen through is not its doing.
@@ -142,6 +143,9 @@ class World:
         if not (decision.scale or decision.requeue_after == 0):
             self._pass_time(self.random.uniform(0.5, 3))
         return decision
+
+    def _observe(self, observed):
+        return observed
 
     def carry_out(self, decision):
         if routes_of(decision.progress) != routes_of(self.progress):

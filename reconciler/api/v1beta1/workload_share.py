@@ -15,6 +15,7 @@ class WorkloadShare(Stored):
     of: int = Field(ge=0)
     counts: dict[str, int] = Field(min_length=1)
     rounds_up: bool = False
+    capped: bool = False  # it has fewer pods than that, until the budget has room for them
 
     @property
     def annotation(self) -> dict[str, str]:

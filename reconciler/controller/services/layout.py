@@ -18,7 +18,7 @@ from reconciler.rollout.checks import current_level
 from reconciler.rollout.experiments import wanted_experiment
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Progress
-from reconciler.rollout.ratio import still_called
+from reconciler.rollout.ratio import caps, still_called
 from reconciler.rollout.step import Scale
 from reconciler.spec.resolved import Service
 from reconciler.spec.service import Port, Role
@@ -114,6 +114,7 @@ def layout_of(
         progress.stable,
         progress.header_mirror,
         candidate=progress.revision if progress.under_way else "",
+        caps={name: caps(observed[name], count) for name, count in replicas.items()},
         still_called={
             name: still_called(observed[name].roles, [k for k, x in own.items() if x.serves])
             for name, revision in revisions.items()

@@ -180,7 +180,7 @@ class Observer:
 
         delay = await readiness.router_delay(cluster, service)
         observed, min_ready_in = without_young_pods(observed, service, progress, live, delay, now)
-        observed = roles.in_replicas(service, revisions, progress.stable, observed, live)
+        observed = roles.in_replicas(service, revisions, progress, observed, live)
         observed = await with_room(cluster, service, progress, observed, revisions)
         if obstacle := await why_no_header_or_mirror(cluster, service, progress):
             observed = replace(observed, refusal=obstacle, terminal=True)

@@ -9,8 +9,10 @@ from reconciler.core.ownership import revision_of
 from reconciler.render.revision import Revision
 from reconciler.render.roles import beside
 from reconciler.render.workloads import freeze
+from reconciler.rollout.budget import Budget
 from reconciler.rollout.observed import Observed
-from reconciler.rollout.ratio import Ratio
+from reconciler.rollout.progress import Progress
+from reconciler.rollout.ratio import Ratio, within_budget
 from reconciler.spec.resolved import Service
 from reconciler.workloads import is_workload
 
@@ -37,21 +39,25 @@ def at_todays_sizes(
 def in_replicas(
     service: Service,
     revisions: Mapping[str, Revision],
-    stable: str,
+    progress: Progress,
     observed: Observed,
     live: list[Manifest],
 ) -> Observed:
+    recounted = {}
     for name, pods in observed.revisions.items():
         if name in revisions and (counts := revisions[name].counts):
-            ratio = Ratio(counts, service.replicas, stable in ("", name))
+            ratio = Ratio(counts, service.replicas, progress.stable in ("", name))
             roles = pods.roles or {"": pods}
             share = share_of([x for x in live if is_workload(x) and revision_of(x) == name])
             wanted = share.replicas if share and share.of == ratio.size else ratio.replicas(roles)
+            if not share or share.capped or (share.of, share.counts) != (ratio.size, counts):
+                recounted[name] = ratio
             folded = replace(ratio.folded(roles, wanted), unreachable=pods.unreachable)
             observed = observed.with_pods(
                 name, replace(folded, trouble=folded.trouble or pods.trouble)
             )
-    return observed
+    budget = Budget.of(service.policy, service.replicas, back=bool(progress.failure))
+    return within_budget(observed, recounted, budget.most_pods)
 
 
 def readiness_by_role(observed: Observed, revision: str) -> str:
