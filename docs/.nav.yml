@@ -41,6 +41,7 @@ nav:
       - integrations/helm.md
       - integrations/kustomize.md
       - integrations/remote-sources.md
+      - integrations/sops.md
       - integrations/*.md
   - Operate:
       - operate/run.md

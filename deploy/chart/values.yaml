@@ -15,6 +15,7 @@ commitStatus: "" # github, gitlab or gitea
 extraArgs: []
 extraEnv: [] # such as https_proxy
 serviceAccountAnnotations: {} # of the controller, such as eks.amazonaws.com/role-arn
+controllerLabels: {} # of its pods, such as azure.workload.identity/use
 
 # A Secret of yours in the release's namespace, and which of these keys it has:
 # git-token, ssh-key, known-hosts, ca, allowed-signers, webhook-secret, slack-url, notify-url,
@@ -22,6 +23,11 @@ serviceAccountAnnotations: {} # of the controller, such as eks.amazonaws.com/rol
 secret:
   name: ""
   keys: []
+
+# Keys for Secrets that SOPS has encrypted. A Secret of yours is mounted at /etc/sops.
+sops:
+  secretName: ""
+  ageKey: age.agekey # the one of its keys that holds age identities
 
 # The namespaces to keep to, which must exist. With any, there are Roles and no ClusterRole.
 namespaces: []

@@ -20,6 +20,7 @@ from reconciler.repository.repository import Repository
 from reconciler.spec.controls import Pin, control_path
 from reconciler.spec.reader import read_documents
 from reconciler.spec.roles import in_ratio
+from reconciler.spec.sops import is_encrypted
 from reconciler.workloads.leader_worker_set import GROUP
 
 Changes = dict[str, bytes | None]
@@ -193,7 +194,7 @@ def _own_fields(now: Declared, then: Declared) -> RevertFields:
 
 def _without(entry: Entry, files: Files, changes: Changes) -> Changes | None:
     path = entry.document.path
-    if not (file := files.get(path)) or file.link:
+    if not (file := files.get(path)) or file.link or is_encrypted(file.read()):
         return None
     index = read_documents(file.read(), path).index(entry.document)
     content = changes.get(path) or file.read()
@@ -210,6 +211,12 @@ def _edited(files: Files, earlier: Files, parts: list[_Part]) -> Changes | None:
         if not old_file or (file and file.link):
             return None
         original = file.read() if file else b""
+        if is_encrypted(original) or is_encrypted(old_file.read()):
+            # An edit would break the file's MAC, and its values may be under another data key.
+            if path != old.document.path:
+                return None
+            changes |= {path: old_file.read()} if original != old_file.read() else {}
+            continue
         content = changes.get(path) or original
         restored: bytes | None
         if current:

@@ -172,7 +172,11 @@ async def _service_differences(
             if adopted and (size := observed[adopted.revision].wanted) != service.replicas:
                 yield f"{key}: Git asks for {service.replicas} pods, and what it adopted has {size}"
     policies = PolicyCopies(cluster, repository, service, layout)
-    for manifest in (*copies, *workloads(service, layout), *policies.traffic):
+    for manifest in (
+        *map(cluster.secrets.as_it_is, copies),
+        *workloads(service, layout),
+        *policies.traffic,
+    ):
         yield await cluster.applier.apply(manifest, dry_run=True)
     async for each in policies.differences(pruner):
         yield each

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
+from reconciler.controller.decryption.secrets import CannotDecrypt
 from reconciler.controller.headless import remake_if_needed
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.core.objects import Manifest, ObjectKey
-from reconciler.core.ownership import service_of
+from reconciler.core.ownership import revision_of, service_of
 from reconciler.core.text import one_line
 from reconciler.kube.errors import InTheWay, Refused, UnknownKind
 
@@ -43,6 +44,7 @@ class Writes:
     notes: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     retries: list[float] = field(default_factory=list)
+    undecrypted: set[str] = field(default_factory=set)  # revisions that lack a Secret
 
     @contextmanager
     def noting_refusal(self, subject: object) -> Iterator[None]:
@@ -73,6 +75,16 @@ class Writes:
                     self.conflicts.append(change.conflict)
                 if change.retry_in is not None:
                     self.retries.append(change.retry_in)
+
+    async def apply_config(self, copies: Iterable[Manifest]) -> None:
+        for copy in copies:
+            try:
+                plain = await self.cluster.secrets.copy_to_apply(copy)
+            except CannotDecrypt as error:
+                self.refusals.append((ObjectKey.of(copy), error))
+                self.undecrypted.add(revision_of(copy))
+            else:
+                await self.apply([plain])
 
     @property
     def apply_result(self) -> ApplyResult:

@@ -11,6 +11,7 @@ from tests.support import workloads
 from tests.support.commands import SHOP, Site, config, service
 from tests.support.leader_worker_sets import leader_worker_set
 from tests.support.roles import PORTS, with_roles
+from tests.support.sops import AgeKey
 
 USES = "envFrom: [{configMapRef: {name: settings}}]"
 PIN = "pins/default/shop/shop.yaml"
@@ -63,6 +64,15 @@ def test_json_stays_json(site):
     v1, _ = released(site, {"shop.json": text("app:v1")}, {"shop.json": new})
     roll_back(site, v1)
     assert site.show("main", "shop.json") == text("app:v1", replicas=9)
+
+
+@pytest.mark.program
+def test_an_encrypted_file_goes_back_as_a_whole(site, tmp_path):
+    key, shop = AgeKey(tmp_path), service(container="envFrom: [{secretRef: {name: keys}}]")
+    old, new = (key.encrypt(written.secret(stringData={"a": each})) for each in "12")
+    v1, _ = released(site, {"shop.yaml": shop, "keys.yaml": old}, {"keys.yaml": new})
+    assert roll_back(site, v1) == ["keys.yaml"]
+    assert site.show("main", "keys.yaml") == old
 
 
 def test_a_deleted_config_map_comes_back(site):

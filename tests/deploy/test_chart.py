@@ -103,6 +103,22 @@ def test_helms_logins_are_mounted_where_it_is_told_to_look(tmp_path):
 
 
 @pytest.mark.program
+def test_only_the_controller_gets_the_keys_for_sops(tmp_path):
+    values = REQUIRED | {"sops": {"secretName": "keys"}, "controllerLabels": {"identity": "true"}}
+    printed = helm(tmp_path, "template", "prod", CHART, values=values)
+    objects = [each.value for each in read_documents(printed.encode(), "")]
+    activator, loop = (x["spec"] for x in objects if x["kind"] == "Deployment")
+    assert "sops" not in json.dumps(activator)
+    labels = loop["template"]["metadata"]["labels"]
+    assert labels == loop["selector"]["matchLabels"] | {"identity": "true"}
+    pod = loop["template"]["spec"]
+    (container,) = pod["containers"]
+    assert {"name": "SOPS_AGE_KEY_FILE", "value": "/etc/sops/age.agekey"} in container["env"]
+    assert {"name": "sops", "mountPath": "/etc/sops", "readOnly": True} in container["volumeMounts"]
+    assert [x["secret"]["secretName"] for x in pod["volumes"] if x["name"] == "sops"] == ["keys"]
+
+
+@pytest.mark.program
 def test_the_activators_traffic_can_be_narrowed_to_the_routers(tmp_path):
     routers = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "edge"}}}]
     values = REQUIRED | {"activator": {"trafficFrom": routers}}

@@ -369,3 +369,10 @@ def test_a_charts_service_for_the_leaders_of_a_set_follows_the_rollout():
     (api,) = (each for each in manifests if each["metadata"]["name"] == "api")
     assert api["spec"]["selector"]["reconciler.dev/serving"] == "true"
     assert NAME not in api["spec"]["selector"]
+
+
+def test_encrypted_values_are_refused_even_where_the_output_hides_them():
+    encrypted = "ENC[AES256_GCM,data:DA==,iv:hmbi,tag:XRXK,type:str]"
+    values = {"secret.yaml": f"a: {encrypted}\nsops:\n  mac: {encrypted}\n"}
+    files = chart(MAP % ("m", "x{{ sha1sum .Values.a }}"), values, valuesFiles=["secret.yaml"])
+    assert problem(files).startswith("secret.yaml:1:1: for shop/shop, these values are SOPS")

@@ -39,7 +39,7 @@ spec:
     matchLabels: {{- $labels | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
+      labels: {{ merge (fromYaml $labels) $.Values.controllerLabels | toJson }}
       annotations: {{ toJson $.Values.podAnnotations }}
     spec:
       {{- include "reconciler.pod" (list $ "loop" $labels) | nindent 6 }}
@@ -82,6 +82,9 @@ spec:
             - {name: {{ $variable }}, value: /etc/reconciler/{{ $key }}}
             {{- end }}
             {{- end }}
+            {{- if $.Values.sops.secretName }}
+            - {name: SOPS_AGE_KEY_FILE, value: {{ print "/etc/sops/" $.Values.sops.ageKey | quote }}}
+            {{- end }}
             {{- range $.Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -102,6 +105,9 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /cache}
             - {name: tmp, mountPath: /tmp}
+            {{- if $.Values.sops.secretName }}
+            - {name: sops, mountPath: /etc/sops, readOnly: true}
+            {{- end }}
             {{- if $secret.name }}
             - {name: secret, mountPath: /etc/reconciler, readOnly: true}
             {{- end }}
@@ -110,6 +116,10 @@ spec:
           emptyDir: {sizeLimit: {{ quote $.Values.cacheSize }}}
         - name: tmp
           emptyDir: {}
+        {{- with $.Values.sops.secretName }}
+        - name: sops # optional, since a lost key must not stop the other services
+          secret: {secretName: {{ quote . }}, defaultMode: 0440, optional: true}
+        {{- end }}
         {{- if $secret.name }}
         - name: secret
           secret:

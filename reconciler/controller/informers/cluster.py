@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from functools import partial
 
+from reconciler.controller.decryption.secrets import EncryptedSecrets
 from reconciler.controller.informers.attached_policies import PolicyCache
 from reconciler.controller.informers.room_uses import RoomUses
 from reconciler.controller.informers.route_claims import LiveClaims
@@ -57,6 +58,7 @@ class Cluster:
         self.claims = LiveClaims(api, self.referenced)
         self.room_uses = RoomUses(api, tasks, self.selector)
         self.applier = Applier(api, self.owned, settings.owner)
+        self.secrets = EncryptedSecrets(self.owned)
         self.route_watchers = Subscriptions[ObjectKey]()
         self.policy_watchers = Subscriptions[ServiceKey]()  # to a pool, or its picker
 
@@ -92,6 +94,7 @@ class Cluster:
         caches = (self.owned, self.pods, self.referenced, self.nodes, self.policies)
         for cache in (*caches, self.room_uses):
             cache.close()
+        self.secrets.close()
 
 
 def _is_cached_by(shard: Shard, live: Manifest) -> bool:

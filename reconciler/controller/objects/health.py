@@ -61,7 +61,7 @@ class HealthReporter:
         self._status_writer = status_writer
         self._bus = bus
         self._causes = PodCauses(cluster.api)
-        self._secrets = SecretValues(Repository())
+        self._secrets = SecretValues(Repository(), cluster.owned)
         self._followed: dict[ObjectKey, _Followed] = {}  # by the live object's key
 
     async def applied(
@@ -178,7 +178,7 @@ class HealthReporter:
 
     def _without_secrets(self, message: str, key: ObjectKey) -> str:
         if self._secrets.repository is not self._git.repository:
-            self._secrets = SecretValues(self._git.repository)
+            self._secrets = SecretValues(self._git.repository, self._cluster.owned)
         return self._secrets.hidden_in(message, key.namespace)
 
     def _live_key(self, key: ObjectKey) -> ObjectKey:

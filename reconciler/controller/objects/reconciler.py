@@ -41,6 +41,7 @@ from reconciler.rollout.progress import Phase
 from reconciler.routers import ROUTE_KINDS
 from reconciler.routers.common.split import names_service, split
 from reconciler.spec.inference_pool import PoolRef, pools_named_by
+from reconciler.spec.sops import has_ciphertext
 from reconciler.workloads import IN_PLACE
 
 log = structlog.get_logger()
@@ -126,7 +127,12 @@ class ObjectReconciler:
         )
 
     async def apply(self, key: ObjectKey, *, dry_run: bool = False) -> Change:
-        desired = self._git.repository.objects[key]
+        repository, secrets = self._git.repository, self._cluster.secrets
+        desired, config = repository.objects[key], repository.config.get(key)
+        if config and has_ciphertext(config.content):
+            desired = await secrets.object_to_apply(config, dry_run=dry_run)
+        elif not dry_run:
+            await secrets.require_for_object(repository, key)
         if key[:2] == JOB:
             return await self._jobs.apply(key, desired, dry_run=dry_run)
         if dig(desired, "spec", "replicas") is not None and await self._is_autoscaled(key):
@@ -224,6 +230,10 @@ class ObjectReconciler:
 
     async def _prune(self, key: ObjectKey) -> Result:
         if not ((live := self._cluster.owned.get(key)) and self._pruner.is_prunable(live)):
+            return Result()
+        if await self._cluster.secrets.is_any_missing(self._git.repository, key.namespace):
+            return Result(_RETRY_PRUNE)
+        if not self._pruner.is_prunable(live):  # Git may have moved on while sops ran
             return Result()
         for service, _ in self._services_using(key):
             accepted = read_accepted(self._cluster.rollout(service))

@@ -155,7 +155,8 @@ class _Adopter:
         difference = difference or comparison.group_difference(service.workload, workload)
         for reference, name in comparison.config_names(workload, config).items():
             live = await self._read("v1", reference.partition("/")[0], name)
-            if not comparison.holds(live, config[reference]):
+            content = await self.cluster.secrets.plain(config[reference], reference)
+            if not comparison.holds(live, content):
                 difference = difference or reference
         if service.stamps or service.proxy:
             difference = difference or ("its restart" if service.stamps else "its proxy")

@@ -79,7 +79,7 @@ async def prepare(cluster: Cluster, inputs: ReconcileInputs, move: Move) -> Writ
         )
         await writes.apply([each for each in woken if cluster.owned.get(ObjectKey.of(each))])
     if not progress.suspended:
-        await writes.apply(_config_copies(inputs, move))
+        await writes.apply_config(_config_copies(inputs, move))
         await store_spec(cluster, start.accepted, inputs.sizing.chosen)
     return writes
 
@@ -181,6 +181,8 @@ async def _write_workloads(
     cluster, service, adopted = writes.cluster, inputs.service, inputs.start.adopted
     layout, pods = move.layout, move.pods
     if inputs.observed.in_place:
+        if move.progress.revision in writes.undecrypted:
+            return []  # after a refusal nothing is pruned
         await _write_pods(writes, inputs.start.memory.drains, service.key, pods)
         return await write_workload(
             writes, service, move.progress, layout, pods.deletions, inputs.revisions
@@ -193,7 +195,8 @@ async def _write_workloads(
         needless = not (live or replicas) and (service.replicas or revision != service.revision)
         # Pods that nothing could reach would only take up room.
         grows = not live or replicas > live["spec"]["replicas"]
-        if not (needless or (held_back and grows and revision != layout.stable)):
+        must_wait = held_back and (revision != layout.stable or revision in writes.undecrypted)
+        if not (needless or (grows and must_wait)):
             await writes.apply([deployment])
     kept = [adopted.workload] if adopted and adopted.revision in layout.revisions else []
     if adopted and kept:

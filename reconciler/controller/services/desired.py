@@ -7,6 +7,7 @@ rollout, and while a service that has left Git hands its routes to another.
 
 from dataclasses import dataclass, replace
 
+from reconciler.controller.decryption.secrets import CannotDecrypt
 from reconciler.controller.informers.cluster import Cluster
 from reconciler.controller.pruning.pruner import Pruner
 from reconciler.controller.routes.conflicts import RouteConflicts
@@ -42,7 +43,7 @@ class Desired:
     queued: Service | None = None  # what Git asks for, if that waits for the running rollout
     is_leaving: bool = False  # Git has dropped it, and it is brought to rest to be left behind
     successor: ServiceKey | None = None  # that has yet to take over what Git has taken from it
-    may_pass: bool = False  # another's route or a download holds it, which may end at any time
+    may_pass: bool = False  # another's route, a download or a key holds it, which may end by itself
 
 
 class DesiredSpecs:
@@ -111,6 +112,10 @@ class DesiredSpecs:
             newest = declared.to_run(self._stable_of(declared.service, state))
         if running and state and is_queued(newest.service, state.progress, clock.now()):
             return Desired(running, declared=declared, queued=newest.service)
+        try:
+            await self._cluster.secrets.require_for_service(self._git.repository, newest)
+        except CannotDecrypt as error:
+            return Desired(running, str(error), may_pass=True)
         return Desired(
             Accepted(newest.service, blame, tuple(sorted(newest.sources))), declared=declared
         )

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from reconciler.core import labels
-from reconciler.core.errors import Invalid, Problem
+from reconciler.core.errors import Invalid, Place, Problem
 from reconciler.declarations.entry import Contents
 from reconciler.declarations.tree import Tree, content_of
 from reconciler.renderers.base import Merger, RenderContext, Unit
@@ -21,12 +21,18 @@ from reconciler.renderers.program import ProgramFailed, ProgramLimits, find_prog
 from reconciler.spec.helm import KIND
 from reconciler.spec.hook_annotations import refuse_hook
 from reconciler.spec.reader import Document
+from reconciler.spec.sops import is_encrypted
 from reconciler.spec.writer import dump
 
 MAX_SECONDS = 20.0  # for one run, so that a slow chart leaves time for the others
 MAX_SECONDS_IN_ALL = 300.0
 
 _NO_HELM = "rendering this needs helm on the PATH; install it: https://helm.sh/docs/intro/install/"
+
+_ENCRYPTED = (
+    "these values are SOPS ciphertext, and the chart cannot be checked or planned without them; "
+    "move the secret ones to an encrypted Secret, and give its name to the chart"
+)
 
 
 class Helm:
@@ -52,6 +58,9 @@ class Helm:
 
 
 def _render(context: RenderContext, release: HelmRelease) -> Contents:
+    for path in release.values_files:
+        if is_encrypted(content_of(path, release.files[path])):
+            return Contents(problems=(release.problem(_ENCRYPTED, Place(path)),))
     copy = Copy(release)
     if isinstance(first := _run(context, release, copy.chart), Problem):
         return Contents(problems=(first,))

@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.core.errors import Invalid, Place, Problem
 from reconciler.declarations.tree import content_of
 from reconciler.renderers.base import RenderContext
+from reconciler.renderers.kustomize.encrypted import for_a_generator
 from reconciler.renderers.kustomize.errors import safe_words
 from reconciler.renderers.kustomize.inputs import BuildInputs
 from reconciler.renderers.kustomize.origin import NOTES, ORIGINS
@@ -60,6 +61,7 @@ def _write(inputs: BuildInputs, root: Path) -> None:
     for path, file in inputs.files.items():
         if (values := inputs.checked.get(path)) is None:
             content = content_of(path, file)
+            content = for_a_generator(content, path) if path in inputs.secret else content
         else:
             if path == _top(inputs):
                 values = [v | {"buildMetadata": [*_build_metadata(v), ORIGINS]} for v in values]

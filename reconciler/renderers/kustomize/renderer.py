@@ -12,6 +12,7 @@ from reconciler.declarations.entry import Contents
 from reconciler.declarations.tree import Tree, content_of
 from reconciler.renderers.base import BUILT, Merger, RenderContext, Unit
 from reconciler.renderers.kustomize import build
+from reconciler.renderers.kustomize.encrypted import ciphertexts_in, keys_for, with_keys
 from reconciler.renderers.kustomize.inputs import NAMES, BuildInputs, find_inputs
 from reconciler.renderers.kustomize.merge import BuildMerger
 from reconciler.renderers.kustomize.origin import BuiltDocument, origin_of, without
@@ -37,9 +38,10 @@ class Kustomize:
         if isinstance(built, Problem):
             raise Invalid(built)
         unwanted = build.unwanted_notes(inputs)
+        encrypted = context.cached(("sops", inputs.id), partial(ciphertexts_in, inputs, built))
         # Named by its text, so that a document keeps its name when others come and go.
         return {
-            unit.name + sha256(text).hexdigest(): _read(context, text, inputs, unwanted)
+            unit.name + sha256(text).hexdigest(): _read(context, text, inputs, unwanted, encrypted)
             for text in built
         }
 
@@ -63,7 +65,7 @@ def _written(context: RenderContext, path: str) -> list[Document]:
 def _run(context: RenderContext, inputs: BuildInputs) -> list[bytes] | Problem:
     output = build.run(context, inputs)
     if isinstance(output, Problem):
-        is_encrypted = sops.is_quoted_in(output.message)
+        is_encrypted = sops.MARK in output.message
         return replace(output, message=sops.REFUSAL) if is_encrypted else output
     texts = [text + b"\n" for text in output.removesuffix(b"\n").split(b"\n---\n") if text]
     if len(texts) > MAX_DOCUMENTS:
@@ -74,7 +76,11 @@ def _run(context: RenderContext, inputs: BuildInputs) -> list[bytes] | Problem:
 
 
 def _read(
-    context: RenderContext, text: bytes, inputs: BuildInputs, unwanted: frozenset[str]
+    context: RenderContext,
+    text: bytes,
+    inputs: BuildInputs,
+    unwanted: frozenset[str],
+    encrypted: Mapping[bytes, sops.Ciphertext],
 ) -> Contents:
     top = inputs.kustomization
     try:
@@ -86,9 +92,12 @@ def _read(
     path = origin if origin and origin in inputs.files else top
     # The lines of its source may move while its text stays the same.
     version = context.files[path].id if path in context.files else ""
+    keys = keys_for(documents[0].value, encrypted) if documents else ""
+    version += keys
 
     def built(document: Document) -> Document:
-        fields = vars(replace(document, value=without(unwanted, document.value), path=path))
+        value = with_keys(without(unwanted, document.value), encrypted)
+        fields = vars(replace(document, value=value, path=path))
         return BuiltDocument(**fields, written=partial(_written, context))
 
     def check() -> Contents:
@@ -97,5 +106,5 @@ def _read(
     def has_right_lines(known: Contents) -> bool:
         return known.version == version or not (known.problems or known.notices)
 
-    found = context.cached(("checked", text, path, unwanted), check, has_right_lines)
+    found = context.cached(("checked", text, path, unwanted, keys), check, has_right_lines)
     return found if found.version == version else replace(found, version=version)

@@ -27,7 +27,7 @@ from reconciler.spec.revision import config_content
 from reconciler.spec.scalars import suggest
 from reconciler.spec.schema import OurDocument, fault, parse
 from reconciler.spec.service import ServiceDocument
-from reconciler.spec.sops import refuse_ciphertext
+from reconciler.spec.sops import Ciphertext, refuse_ciphertext, split_secret, without_metadata
 
 Read = Callable[[bytes, str], list[Document]]
 
@@ -140,6 +140,21 @@ def _key(document: Document) -> ObjectKey:
 
 
 def _checked(key: ObjectKey, document: Document) -> Entry:
+    if key[:2] == ("", "Secret"):
+        return _with_ciphertext(key, document, *split_secret(document))
+    return _checked_in_clear(key, without_metadata(document))
+
+
+def _with_ciphertext(
+    key: ObjectKey, written: Document, rest: Document, encrypted: dict[str, Ciphertext]
+) -> Entry:
+    entry = _checked_in_clear(key, rest)
+    if not encrypted:
+        return entry
+    return Entry(key, written, content={"data": entry.content["data"] | encrypted})
+
+
+def _checked_in_clear(key: ObjectKey, document: Document) -> Entry:
     value = document.value
     refuse_ciphertext(document)
     for field_name in ("labels", "annotations"):

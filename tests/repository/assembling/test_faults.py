@@ -95,7 +95,6 @@ def test_a_control_counts_once_and_only_in_its_own_file():
         (config_map() | {"stringData": {"A": "1"}}, "stringData: unknown field"),
         (config_map() | {"kind": "Configmap"}, "did you mean 'ConfigMap'?"),
         (secret(data={"A": "hunter2!"}), "data.A: must be base64"),
-        (secret(data={}, sops={}), "SOPS"),
     ],
 )
 def test_configuration_that_would_be_lost_is_refused(wrong, words):

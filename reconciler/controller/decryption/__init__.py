@@ -1,0 +1,1 @@
+"""Decrypts the Secrets that SOPS has encrypted, just before they are applied."""
