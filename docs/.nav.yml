@@ -29,6 +29,8 @@ nav:
           - integrations/gateway-api.md
           - integrations/istio.md
           - integrations/traefik.md
+          - integrations/ingress-nginx.md
+          - integrations/alb.md
           - integrations/custom-routers.md
           - integrations/services.md
           - integrations/attached-policies.md

@@ -27,9 +27,7 @@ _BY_NAMES = {
     ),
     "minPodsPerReplicaSet": "give the early stages `replicas`",
     "pingPong": "each revision has a Service of its own, so no selector ever flips",
-    "nginx alb smi ambassador appMesh traefik apisix ingressRef routeRef upstreamRef": (
-        _OTHER_ROUTER
-    ),
+    "smi ambassador appMesh traefik apisix ingressRef routeRef upstreamRef": (_OTHER_ROUTER),
     "dryRun measurementRetention": "move it into the AnalysisTemplate",
     "alerts": "notifications are options of `reconciler run`",
     "sessionAffinity": "routes are not sticky, so a client may meet both revisions",

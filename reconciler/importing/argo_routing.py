@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from reconciler.core.objects import Manifest, dig, mappings
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Fields
+from reconciler.importing.ingresses import read_argo_alb, read_argo_nginx
 from reconciler.importing.inventory import (
     GRPC_ROUTE,
     HTTP_ROUTE,
-    INGRESS,
     VIRTUAL_SERVICE,
     Inventory,
     Kind,
@@ -16,7 +16,6 @@ from reconciler.importing.inventory import (
 from reconciler.repository.assembling.references import parts_of
 
 _GATEWAY_PLUGIN = "argoproj-labs/gatewayAPI"
-_ACTION = "alb.ingress.kubernetes.io/actions."
 
 
 def read_routing(draft: Draft, routing: Fields, inventory: Inventory) -> None:
@@ -47,8 +46,8 @@ def read_routing(draft: Draft, routing: Fields, inventory: Inventory) -> None:
         for each in plugin.each(f"{field}s"):
             each.take("useHeaderRoutes")
             expect(kind, each, "name")
-    if isinstance(alb := routing.value.get("alb"), dict):
-        _undo_actions(draft, alb, inventory)
+    read_argo_nginx(draft, routing.at("nginx"), inventory)
+    read_argo_alb(draft, routing.at("alb"), inventory)
 
 
 def is_divided(draft: Draft, route: Manifest, rule: Manifest, *, has_canary: bool) -> bool:
@@ -76,18 +75,3 @@ def _matches(rule: Manifest, wanted: Manifest) -> bool:
 
 def _texts(value: object) -> Iterator[str]:
     return (each for _, each in parts_of(value) if isinstance(each, str))
-
-
-def _undo_actions(draft: Draft, alb: Manifest, inventory: Inventory) -> None:
-    """Argo wrote the annotation that such a backend stands for, and nothing does so now."""
-    actions = (alb.get("rootService"), draft.name)
-    for name in _texts([alb.get("ingress"), alb.get("ingresses")]):
-        if not (source := inventory.find(INGRESS, draft.namespace, name)):
-            continue
-        ingress = inventory.keep(source)
-        for _, backend in list(parts_of(ingress.get("spec"))):
-            if dig(backend, "port", "name") == "use-annotation" and backend.get("name") in actions:
-                marks = dig(ingress, "metadata", "annotations")
-                if isinstance(marks, dict):
-                    marks.pop(_ACTION + backend["name"], None)
-                backend |= {"name": draft.name, "port": {"number": alb.get("servicePort")}}

@@ -8,6 +8,7 @@ from reconciler.importing.argo_analysis import analysis_gate, experiment_gate
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Fields
 from reconciler.importing.inventory import Inventory
+from reconciler.importing.matches import header_match
 from reconciler.spec.scalars import format_duration
 
 _GATES = {"pause", "analysis", "experiment", "approval"}
@@ -39,7 +40,7 @@ class Steps:
             self._set_scale(step.at("setCanaryScale"))
         elif "setHeaderRoute" in step:
             route = step.at("setHeaderRoute")
-            self._set_routing("header", route, _header(route))
+            self._set_routing("header", route, _header(route, self.draft.ingress_router))
         elif "setMirrorRoute" in step:
             route = step.at("setMirrorRoute")
             self._set_routing("mirror", route, _mirror(route))
@@ -101,12 +102,14 @@ class Steps:
         self._is_new = False
 
 
-def _header(route: Fields) -> Manifest | None:
+def _header(route: Fields, router: str) -> Manifest | None:
     matches = route.each("match")
-    if len(matches) == 1 and "exact" in (value := matches[0].at("headerValue")):
-        return {"name": matches[0].required("headerName"), "value": str(value.take("exact"))}
+    if len(matches) == 1:
+        name, test = matches[0].required("headerName"), matches[0].at("headerValue")
+        if found := header_match(name, test, router).get("header"):
+            return dict(found)
     if matches:
-        route.leave("match", "a stage matches one header exactly; write its `header` yourself")
+        route.leave("match", "a stage matches one header; write its `header` yourself")
     return None
 
 

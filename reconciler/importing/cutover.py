@@ -33,5 +33,6 @@ def cutover_commands(drafts: Sequence[Draft], kept: Iterable[ObjectKey]) -> list
             applied[key.namespace].append(f"{kind}/{key.name}")
     return [
         *(command for draft in drafts for command in draft.releases),
+        *(command for draft in drafts if draft.releases for command in draft.leftovers),
         *(kubectl("label", x, *applied[x], f"{labels.OWNER}=OWNER") for x in sorted(applied)),
     ]

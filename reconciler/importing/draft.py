@@ -50,10 +50,15 @@ class Draft:
     has_router: bool = False  # its controller sent a share of some rules to the new revision
     listed_rules: dict[str, Manifest] = field(default_factory=dict)  # those, by VirtualService
     canary_subset: str = ""
+    ingresses: list[str] = field(default_factory=list)  # those that its controller divided
+    ingress_router: str = ""  # and ours for them
+    alb_action: Manifest = field(default_factory=dict)  # what Argo made its action from
+    match: Manifest = field(default_factory=dict)  # a header or a cookie that every stage has
     is_split: bool = False  # some rule follows the stages here
     made: list[Manifest] = field(default_factory=list)  # new documents that go with it
     kept: list[ObjectKey] = field(default_factory=list)  # given ones that go with it
     releases: list[str] = field(default_factory=list)  # commands that make its controller let go
+    leftovers: list[str] = field(default_factory=list)  # and then delete what it made
 
     @property
     def namespace(self) -> str:

@@ -9,10 +9,12 @@ from reconciler.core.objects import Manifest
 from reconciler.importing.draft import Draft
 from reconciler.repository.resolving.scaling import infeasible_between
 from reconciler.rollout.budget import pods_for
-from reconciler.spec.policy import Policy
+from reconciler.routers import router_for_route
+from reconciler.spec.policy import Policy, Stage
 from reconciler.spec.scalars import MAX_REPLICAS, Amount
+from reconciler.spec.service import Route
 
-_HEADER_AND_MIRROR = ("header", "mirror")
+_HEADER_AND_MIRROR = ("header", "cookie", "mirror")
 _LARGER_SURGES = (1, 2, "10%", "20%", "25%", "34%", "50%", "75%", "100%")
 
 
@@ -59,10 +61,28 @@ def _fit_in_place(draft: Draft) -> None:
 
 
 def _fit_routes(draft: Draft, stage: Manifest) -> None:
-    for name in _HEADER_AND_MIRROR:
-        if name in stage and not draft.spec.get("routes"):
+    if stage["traffic"] or stage.get("replicas"):
+        stage |= draft.match
+    for name in (each for each in _HEADER_AND_MIRROR if each in stage):
+        if not draft.spec.get("routes"):
             del stage[name]
             draft.origin.remark(None, f"a stage's {name} needs a route; add one, and then `{name}`")
+        elif reason := _unroutable(draft, name, stage[name]):
+            del stage[name]
+            draft.origin.remark(None, f"a stage's {name} is left out: {reason}")
+
+
+def _unroutable(draft: Draft, name: str, value: object) -> str:
+    try:
+        stage = Stage.model_validate({"replicas": 1, name: value})
+    except ValidationError as error:
+        return error.errors()[0]["msg"].removeprefix("Value error, ")
+    for route in (Route(router=x["router"]) for x in draft.spec["routes"] if "router" in x):
+        if reason := router_for_route(route).stage_fault(stage):
+            return reason
+        if stage.mirror:
+            return f"{route.router} cannot mirror"
+    return ""
 
 
 def _fit_experiment(draft: Draft, stage: Manifest) -> None:

@@ -6,9 +6,12 @@ from reconciler.importing.draft import Draft
 from reconciler.importing.fields import Fields, SourceObject
 from reconciler.importing.flagger_checks import Checks
 from reconciler.importing.flagger_network import provider_of, read_service
+from reconciler.importing.ingresses import expect_ingress
 from reconciler.importing.inventory import DEPLOYMENT, HPA, SCALED_OBJECT, Inventory
+from reconciler.importing.matches import header_match
 from reconciler.importing.referenced import from_referenced, is_readable
 from reconciler.importing.workload import from_deployment, labels_of, read_deadline, template_of
+from reconciler.routers.ingress_nginx import IngressNginx
 from reconciler.spec.revision import config_references
 
 _PRIMARY = "-primary"
@@ -39,6 +42,11 @@ def from_canary(source: SourceObject, inventory: Inventory) -> Draft | None:
     spec.take_if("revertOnDeletion", False)
     _adopt_primary(draft, target, inventory)
     provider = provider_of(draft, spec, inventory)
+    if provider == "nginx" and "ingressRef" in spec:
+        ingress = spec.at("ingressRef")
+        ingress.pick("apiVersion", "kind")
+        draft.ingress_router, own = IngressNginx.name, ingress.required("name")
+        expect_ingress(draft, ingress, own, own, inventory)
     read_service(draft, spec.at("service"), provider, name, inventory)
     orphan = (f"canary.{source.key.group}/{source.key.name}", "--cascade=orphan")
     # The canary Service selects no pod of the primary, so it is made again and not adopted.
@@ -139,7 +147,7 @@ def _read_analysis(
         draft.policy = {k: v for k, v in draft.policy.items() if k != "strategy"} | {
             "surge": "100%"
         }
-        levels = [{"traffic": 0, "replicas": "100%"} | mirror | _header(analysis)]
+        levels = [{"traffic": 0, "replicas": "100%"} | mirror | _match(draft, analysis)]
     else:
         levels = [{"traffic": each} for each in _weights(analysis)]
         if mirror:
@@ -169,14 +177,13 @@ def _weights(analysis: Fields) -> list[int]:
     return sorted(listed)
 
 
-def _header(analysis: Fields) -> Manifest:
+def _match(draft: Draft, analysis: Fields) -> Manifest:
     found: Manifest = {}
     for match in analysis.each("match"):
         headers = match.at("headers")
-        name = next(iter(headers.value), "")
-        is_exact = len(match.value) == len(headers.value) == 1 and "exact" in headers.at(name)
-        if is_exact and not found:
-            found["header"] = {"name": name, "value": str(headers.at(name).take("exact"))}
-        else:
-            match.leave(None, "a stage matches one header exactly, so these requests stay stable")
+        if not found and len(match.value) == len(headers.value) == 1:
+            (name,) = headers.value
+            if found := header_match(name, headers.at(name), draft.ingress_router):
+                continue
+        match.leave(None, "a stage matches one header or cookie, so these requests stay stable")
     return found

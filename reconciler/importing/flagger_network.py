@@ -52,7 +52,7 @@ def read_service(
     elif provider == "gatewayapi":
         route = _http_route(draft, service, number)
     else:
-        if provider != "kubernetes":
+        if provider != "kubernetes" and not draft.ingress_router:
             advice = f"we have no router for {provider}, so traffic follows the pod counts"
             draft.origin.remark(None, f"{advice}; for exact weights, add a route or a router")
         return

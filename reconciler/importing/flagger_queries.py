@@ -34,6 +34,12 @@ _SERIES = {
         "response_latency_ms_bucket",
         f'direction="inbound",namespace="{_NAMESPACE}",deployment="{NEW}"',
     ),
+    "nginx": (
+        "nginx_ingress_controller_requests",
+        'status!~"5.."',
+        "nginx_ingress_controller_request_duration_seconds_bucket",
+        f'canary=~"{_NAMESPACE}-{NEW}-.+"',  # the namespace, Service and port of the canary
+    ),
     "kubernetes": _OF_THE_APPLICATION,
     "gatewayapi": _OF_THE_APPLICATION,
 }

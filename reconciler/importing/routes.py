@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from reconciler.core import labels
+from reconciler.core import ingress, labels
 from reconciler.core.objects import Manifest, ObjectKey, dig, digest, mappings, marked
 from reconciler.importing.argo_routing import is_divided
 from reconciler.importing.draft import Draft
 from reconciler.importing.fields import SourceObject
+from reconciler.importing.ingresses import find_ingresses
 from reconciler.importing.inventory import (
     DESTINATION_RULE,
     GRPC_ROUTE,
@@ -51,13 +52,7 @@ def find_routes(draft: Draft, inventory: Inventory) -> None:
             draft.kept.append(source.key)
         else:
             del inventory.kept[source.key]
-    for source in inventory.within(draft.namespace, INGRESS):
-        if not maker_of(source) and draft.name in _ingress_backends(source):
-            inventory.keep(source)
-            draft.kept.append(source.key)
-            source.leave(
-                "is kept as it is, and splits by pod count; for exact weights, add a route"
-            )
+    find_ingresses(draft, inventory)
 
 
 def callers_of(service: str, namespace: str, inventory: Inventory) -> Iterator[ObjectKey]:
@@ -174,9 +169,5 @@ def _options(draft: Draft, route: Manifest, inventory: Inventory) -> Manifest:
     return {}
 
 
-def _ingress_backends(ingress: SourceObject) -> Iterator[str]:
-    spec = dig(ingress.value, "spec")
-    yield dig(spec, "defaultBackend", "service", "name")
-    for rule in mappings(dig(spec, "rules")):
-        for path in mappings(dig(rule, "http", "paths")):
-            yield dig(path, "backend", "service", "name")
+def _ingress_backends(source: SourceObject) -> Iterator[object]:
+    return (each.get("name") for each in ingress.backends(source.value))

@@ -1,5 +1,6 @@
 """A plan for programs. Its keys are public: add, never change."""
 
+from reconciler.core.header_mirror import header_fields
 from reconciler.core.objects import Manifest
 from reconciler.plan import patches
 from reconciler.plan.plan import Plan, ServicePlan
@@ -59,7 +60,7 @@ def _service(service: ServicePlan) -> Manifest:
                 "newReplicas": stage.new,
                 "oldReplicas": stage.old,
                 "baselineReplicas": stage.baseline,
-                "header": dict(zip(("name", "value"), stage.header, strict=True))
+                "header": {k: v for k, v in header_fields(stage.header).items() if v}
                 if stage.header
                 else None,
                 "mirror": stage.mirror,

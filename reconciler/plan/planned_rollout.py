@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from reconciler.core.header_mirror import Header
 from reconciler.rollout.progress import FormerRevision
 from reconciler.rollout.simulation import SimulatedState, settled, simulate
 from reconciler.rollout.stages import Level, StagePlan, variant_pods
@@ -34,7 +35,7 @@ class PlannedStage:
     gates: tuple[str, ...]
     selects_old: bool  # callers inside the cluster do not meet the new revision yet
     baseline: int = 0  # of the old pods
-    header: tuple[str, str] | None = None
+    header: Header | None = None
     mirror: int = 0
     experiment: Mix = field(default_factory=Mix)  # outside the budget
     experiment_traffic: int = 0  # the percent that its copies of the new revision get

@@ -21,7 +21,7 @@ CREDENTIAL = re.compile(
     r"|secret(?!s?(?:name|ref|keyref)\b)|auth(?!or(?!iz))|cookie|webhook.?url"
     r"|(?:api|access|account|private|signing|encryption|license|master).?key|[_-]key\b"
 )
-_OPAQUE = ("header", "headers", "binaryData")
+_OPAQUE = ("header", "cookie", "headers", "binaryData")
 _UNSET: Any = object()
 
 

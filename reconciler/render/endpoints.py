@@ -9,6 +9,8 @@ from reconciler.core.objects import Manifest, digest
 from reconciler.core.ownership import MANAGED_BY
 from reconciler.render import entrance
 from reconciler.render.layout import Layout
+from reconciler.routers.base import AddsCanaries
+from reconciler.routers.common.abilities import built_in_router
 from reconciler.spec.resolved import Service
 from reconciler.spec.service import Port
 
@@ -41,10 +43,19 @@ def endpoint_slices(
         if service.routes:
             ports = [(port, port) for port in revision.ports]
             for pod in _last_pod(own, weight, is_routed=is_routed):
-                yield _slice(service, revision_name(service.name, name), pod, ports)
+                for of in {revision_name(service.name, name), *_primaries(service, layout, name)}:
+                    yield _slice(service, of, pod, ports)
         if weight and selected not in ("", name):
             ports = list(entrance.counterparts(layout.revisions[selected].ports, revision.ports))
             yield from (_slice(service, service.name, x, ports) for x in own if not x.terminating)
+
+
+def _primaries(service: Service, layout: Layout, revision: str) -> Iterator[str]:
+    """The Services by which routers reach the revision, other than its own."""
+    terms = (layout.weights, layout.stable, layout.candidate)
+    for router in (built_in_router(service, route) for route in service.routes):
+        if isinstance(router, AddsCanaries) and router.primary(*terms) == revision:
+            yield router.primary_service(service.name)
 
 
 def _last_pod(pods: list[Endpoint], weight: int, *, is_routed: bool) -> list[Endpoint]:

@@ -113,7 +113,7 @@ def _entrances(service: Service, layout: Layout) -> list[Manifest]:
     if comparison := service.comparison_service:
         names = comparison_names(service, comparison, layout.revisions, layout.stable)
         add("comparison-service.yaml", "", comparison=names)
-    for route in route_names(service, layout):
+    for route in route_names(service, layout, revisions):
         add(route.pop("template"), "", route=route, revisions=revisions)
     for tag, target in layout.tags.items():
         name, tagged = tag_name(service.name, tag), [x for x in revisions if x["hash"] == target]
@@ -124,7 +124,7 @@ def _entrances(service: Service, layout: Layout) -> list[Manifest]:
         alone = replace(
             layout, revisions=only, weights={target: 100}, header_mirror=NO_HEADER_MIRROR
         )
-        for route in route_names(service, alone):
+        for route in route_names(service, alone, tagged, name):
             route |= {"name": name, "hosts": [f"{tag}-{host}" for host in route["hosts"]]}
             add(route.pop("template"), "", route=route, revisions=tagged)
     for_activators = (_for_activators(each, layout) for each in made.values())

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+from reconciler.core.header_mirror import header_fields
 from reconciler.core.names import revision_name, suffixed
 from reconciler.core.objects import Manifest
 from reconciler.render.layout import Layout
 from reconciler.render.pools import pooled_ports
 from reconciler.render.variables import port_of
-from reconciler.routers.common.abilities import router_template
+from reconciler.routers.base import Rollout
+from reconciler.routers.common.abilities import built_in_router, router_template
 from reconciler.spec.inference_pool import POOL_GROUP, POOL_KIND
 from reconciler.spec.resolved import Service
 from reconciler.templating.files import built_in_templates
 
 
-def route_names(service: Service, layout: Layout) -> Iterator[Manifest]:
-    made = 0
+def route_names(
+    service: Service, layout: Layout, revisions: list[Manifest], tag: str = ""
+) -> Iterator[Manifest]:
+    made, rollout = 0, Rollout(tag or service.name, revisions, layout.stable, layout.candidate)
     for route in service.routes if layout.is_routed else ():
         made += not route.ref
         gateway = route.gateway and route.gateway.model_dump(exclude_none=True)
@@ -33,15 +37,12 @@ def route_names(service: Service, layout: Layout) -> Iterator[Manifest]:
                 "backend": _backends(service, layout, header_mirror.canary, port, weight)[0]
             }
             if header_mirror.header:
-                header = to_canary | {
-                    "name": header_mirror.header[0],
-                    "value": header_mirror.header[1],
-                }
+                header = to_canary | header_fields(header_mirror.header)
             if header_mirror.mirror:
                 mirror = to_canary | {"percent": header_mirror.mirror}
         template = router_template(route)  # the router of a user's own route may have none
         if backends and (template in service.templates or template in built_in_templates()):
-            yield {
+            names = {
                 "template": template,
                 "name": suffixed(service.name, f"route-{made}") if made > 1 else service.name,
                 "kind": route.kind or "HTTPRoute",
@@ -55,6 +56,8 @@ def route_names(service: Service, layout: Layout) -> Iterator[Manifest]:
                 "header": header,
                 "mirror": mirror,
             }
+            router = built_in_router(service, route)
+            yield names | (router.template_names(names, rollout) if router else {})
 
 
 def _backends(

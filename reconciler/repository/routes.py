@@ -1,7 +1,7 @@
 """A Service document's `routes`, as their routers judge them."""
 
 from reconciler.core.errors import Invalid
-from reconciler.routers import REF_KINDS, router_for_route
+from reconciler.routers import REF_KINDS, router_for_route, routers_of
 from reconciler.spec.reader import Document
 from reconciler.spec.scalars import keyword
 from reconciler.spec.schema import FieldError, fault
@@ -31,6 +31,9 @@ def _checked(route: Route) -> Route:
         except ValueError as error:
             raise FieldError(str(error), "ref", "kind") from None
         route = route.model_copy(update={"ref": route.ref.model_copy(update={"kind": kind})})
+        if len(choices := routers_of(kind)) > 1 and route.router not in choices:
+            advice = f"say which one reads this {kind}: add `router`, from {', '.join(choices)}"
+            raise FieldError(f"needs a router; {advice}", "ref")
     for at, message in router_for_route(route).faults(route):
         raise FieldError(message, *at)
     return route

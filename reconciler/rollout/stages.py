@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from reconciler.core.header_mirror import Header
 from reconciler.core.objects import digest
 from reconciler.rollout.budget import Budget, pods_for, traffic_for
 from reconciler.rollout.progress import Gate
@@ -28,7 +29,7 @@ class Level:
     new: int
     old: int
     baseline: bool = False  # as many fresh stable pods as new ones, with as much traffic
-    header: tuple[str, str] | None = None
+    header: Header | None = None
     mirror: int = 0
     pause: float = 0
     approval: bool = False
@@ -146,7 +147,7 @@ def _asked(stage: Stage, size: int) -> Level:
         new=-(-size * (stage.traffic or 0) // 100),
         old=0,
         baseline=stage.baseline,
-        header=(stage.header.name, stage.header.value) if stage.header else None,
+        header=stage.match,
         mirror=stage.mirror,
         pause=stage.pause,
         approval=stage.approval,

@@ -4,8 +4,10 @@
 """
 
 from reconciler.core.objects import Manifest
+from reconciler.routers.alb import Alb
 from reconciler.routers.base import Router, SplitsRoutes
 from reconciler.routers.gateway_api import GatewayApi
+from reconciler.routers.ingress_nginx import IngressNginx
 from reconciler.routers.istio import Istio
 from reconciler.routers.template import TemplateRouter
 from reconciler.routers.traefik import Traefik
@@ -16,24 +18,29 @@ ROUTERS: tuple[Router, ...] = (
     GatewayApi(),
     Istio(),
     Traefik(),
+    Alb(),
+    IngressNginx(),  # after Alb, as it takes any other Ingress
     TemplateRouter(),
 )
 
 DEFAULT = GatewayApi.name
 
 _BY_NAME = {router.name: router for router in ROUTERS}
-_BY_GROUP = {router.api_version.partition("/")[0]: router for router in ROUTERS}
 _BY_REF = {kind: x for x in ROUTERS if isinstance(x, SplitsRoutes) for kind in x.kinds}
 _FROM_TEMPLATE = _BY_NAME[TemplateRouter.name]
 
 # The API version of every router's routes, by group and kind.
-ROUTE_KINDS = {(group, kind): x.api_version for group, x in _BY_GROUP.items() for kind in x.kinds}
+ROUTE_KINDS = {(x.group, kind): x.api_version for x in ROUTERS for kind in x.kinds}
 # The API version of each kind that a `ref` may name.
 REF_KINDS = {kind: router.api_version for kind, router in _BY_REF.items()}
 
 
 def router_name(route: Route) -> str:
-    return router_for_ref(route.ref.kind).name if route.ref else route.router or DEFAULT
+    return route.router or (router_for_ref(route.ref.kind).name if route.ref else DEFAULT)
+
+
+def routers_of(kind: str) -> list[str]:
+    return [router.name for router in ROUTERS if kind in router.kinds]
 
 
 def router_for_route(route: Route) -> Router:
@@ -43,7 +50,8 @@ def router_for_route(route: Route) -> Router:
 
 def router_for_object(manifest: Manifest) -> Router:
     """By its API group. A repository's template may make objects of any other."""
-    return _BY_GROUP.get(manifest["apiVersion"].rpartition("/")[0], _FROM_TEMPLATE)
+    group = manifest["apiVersion"].rpartition("/")[0]
+    return next((x for x in ROUTERS if x.group == group and x.recognises(manifest)), _FROM_TEMPLATE)
 
 
 def router_for_ref(kind: str) -> SplitsRoutes:

@@ -8,16 +8,21 @@ inheriting from it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from typing import NamedTuple
 
+from reconciler.core import ingress
+from reconciler.core.header_mirror import Header
 from reconciler.core.objects import Manifest, ObjectKey, dig
+from reconciler.spec.policy import Stage
+from reconciler.spec.resolved import Service
 from reconciler.spec.schema import Location
 from reconciler.spec.service import Route
 
 H2C = "kubernetes.io/h2c"
 
-Header = tuple[str, str]  # a name and its exact value
 Test = Callable[[Manifest], bool]
 
 
@@ -47,6 +52,15 @@ class RouteStatus(NamedTuple):
     is_reliable: bool = False  # its confirmation is of this generation, so no timer is needed
 
 
+class Rollout(NamedTuple):
+    """What a template is rendered for, beside its route."""
+
+    service: str
+    revisions: list[Manifest]  # as templates read them
+    stable: str
+    candidate: str
+
+
 class Router(ABC):
     name: str  # as in `router: NAME`
     api_version: str
@@ -54,10 +68,31 @@ class Router(ABC):
     supporting_kinds: tuple[str, ...] = ()  # what its template makes beside them
     grpc_protocols: tuple[str, ...] = ()  # the `appProtocol`s that carry gRPC; empty for any
     has_grpc_kind: bool = True  # false if its routes are the same for HTTP and gRPC
+    is_slow: bool = False  # it follows a change late, and does not say when
+
+    @cached_property
+    def group(self) -> str:
+        return self.api_version.partition("/")[0]
 
     def faults(self, route: Route) -> Iterable[tuple[Location, str]]:
         """What is wrong with an entry of a Service's `routes`, and in which of its fields."""
         return ()
+
+    def recognises(self, manifest: Manifest) -> bool:
+        """Asked of the objects in its API group, in case it shares that with a later router."""
+        return True
+
+    def service_faults(self, service: Service, route: Route) -> Iterable[str]:
+        """Why it cannot serve this service. Not asked where a repository has its own template."""
+        return ()
+
+    def stage_fault(self, stage: Stage) -> str:
+        """Why it cannot route this stage. Not asked where a repository has its own template."""
+        return ""
+
+    def template_names(self, route: Manifest, rollout: Rollout) -> Manifest:
+        """What its built-in template reads in `route` and is too hard to work out there."""
+        return {}
 
     def claims(self, route: Manifest) -> Iterable[tuple[Claim, list[str]]]:
         """The requests that a route asks for, with the Services that each leads to."""
@@ -69,6 +104,46 @@ class Router(ABC):
         if observed.isdecimal() and int(observed) < live["metadata"].get("generation", 0):
             return RouteStatus(f"{ObjectKey.of(live)} has not been read by its controller")
         return RouteStatus()
+
+
+class IngressRouter(Router):
+    """Its routes are Ingresses. A `ref` names the router too, and an Ingress of the repository."""
+
+    api_version = "networking.k8s.io/v1"
+    kinds = ("Ingress",)
+
+    @abstractmethod
+    def with_ingress(self, route: Route, service: Service, own: Manifest) -> Route:
+        """The `ref`, with whatever its template needs of `own`. A ValueError says what is wrong."""
+
+    def services_behind(self, route: Manifest, backend: Manifest) -> list[str]:
+        return texts([backend.get("name")])
+
+    def claims(self, route: Manifest) -> Iterator[tuple[Claim, list[str]]]:
+        if dig(route, "metadata", "annotations", "nginx.ingress.kubernetes.io/canary") == "true":
+            return  # it is meant to share another's place
+        gateway = f"the IngressClass {dig(route, 'spec', 'ingressClassName', default='by default')}"
+        for rule, each in ingress.paths(route):
+            host, path = str(rule.get("host", "")), str(each.get("path", "/"))
+            exact = "Exact" if each.get("pathType") == "Exact" else ""
+            backends = self.services_behind(route, ingress.backend_of(each))
+            yield Claim(RequestMatch(gateway, host, path, exact)), backends
+
+
+class AddsCanaries(Router):
+    """The user's route has no weights. It leads to one Service, and its template adds the rest."""
+
+    @abstractmethod
+    def backends(self, route: Manifest) -> list[Manifest]:
+        """The route's own, to be edited in place. Each has the `name` of a Service."""
+
+    @abstractmethod
+    def primary_service(self, service: str) -> str:
+        """The Service that its template makes, and that the route names for the service's own."""
+
+    @abstractmethod
+    def primary(self, weights: Mapping[str, int], stable: str, candidate: str) -> str:
+        """The revision that this Service selects."""
 
 
 class SplitsRoutes(Router):
@@ -91,6 +166,11 @@ class SplitsRoutes(Router):
 
     def weight(self, backend: Manifest, backends: list[Manifest]) -> int:
         return weight if isinstance(weight := backend.get("weight"), int) else 1
+
+    @contextmanager
+    def editing(self, route: Manifest) -> Iterator[None]:
+        """Rules are edited only inside this. One that keeps them as text writes them back here."""
+        yield
 
 
 class MatchesHeaders(SplitsRoutes):

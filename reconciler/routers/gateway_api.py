@@ -7,13 +7,13 @@ from functools import cache
 from typing import NamedTuple
 
 from reconciler.core import labels
+from reconciler.core.header_mirror import Header, is_regex
 from reconciler.core.names import REVISION_PATTERN
 from reconciler.core.objects import Manifest, ObjectKey, dig, mappings
 from reconciler.routers.base import (
     H2C,
     AdoptsRoutes,
     Claim,
-    Header,
     MatchesHeaders,
     MirrorsRequests,
     RequestMatch,
@@ -306,7 +306,7 @@ def _with_header(rules: list[Manifest], wanted: Test, header: Header) -> list[Ma
     A copy has one header more than its original, so it goes last, where it wins no tie. If it
     still outranks a match that its original loses to, that match is copied too and stays ahead.
     """
-    name, term = header[0].lower(), (_EXACT, header[1])
+    name, term = header[0].lower(), (_PATTERN if is_regex(header) else _EXACT, header[1])
     matches = [
         _Match(index, written, asks)
         for index, rule in enumerate(rules)
@@ -327,7 +327,7 @@ def _with_header(rules: list[Manifest], wanted: Test, header: Header) -> list[Ma
         return [unnamed | {"matches": matches}] if matches else []
 
     def narrowed(match: Manifest) -> Manifest:
-        added = {"type": _EXACT, "name": header[0], "value": header[1]}
+        added = {"type": term[0], "name": header[0], "value": header[1]}
         return match | {"headers": [*mappings(match.get("headers")), added]}
 
     copied = {i for at, each in enumerate(matches) if wanted(rules[each.rule]) for i in to_copy(at)}

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 
+from reconciler.core import regex
+from reconciler.core.header_mirror import Header, is_regex
 from reconciler.core.objects import Manifest, dig, mappings
 from reconciler.routers.base import (
     H2C,
     Claim,
-    Header,
     MatchesHeaders,
     MirrorsRequests,
     RequestMatch,
@@ -84,7 +85,7 @@ class Istio(MatchesHeaders, MirrorsRequests):
         """The first rule that matches wins, so a copy goes right before its original."""
         placed = []
         for rule in rules:
-            if wanted(rule) and (matches := list(_narrowed(rule, header[0].lower(), header[1]))):
+            if wanted(rule) and (matches := list(_narrowed(rule, header))):
                 placed.append(rule | {"match": matches})
             placed.append(rule)
         return placed
@@ -122,12 +123,19 @@ def istio_service(host: str, namespace: str) -> str:
     return name if not domain or (domain[:2] == [namespace, "svc"] and domain[2:]) else ""
 
 
-def _narrowed(rule: Manifest, name: str, value: str) -> Iterator[Manifest]:
+def _narrowed(rule: Manifest, header: Header) -> Iterator[Manifest]:
+    """A match has one test for each header, so ours and the user's must become one."""
+    name, value = header[0].lower(), header[1]
     for match in mappings(rule.get("match")) or [{}]:
         headers = {key.lower(): test for key, test in dig(match, "headers", default={}).items()}
         test = headers.get(name) or {"prefix": ""}
-        if test == {"exact": value} or ("prefix" in test and value.startswith(test["prefix"])):
-            yield match | {"headers": headers | {name: {"exact": value}}}
+        if not is_regex(header):
+            if test == {"exact": value} or ("prefix" in test and value.startswith(test["prefix"])):
+                yield match | {"headers": headers | {name: {"exact": value}}}
+        elif test == {"prefix": ""}:
+            yield match | {"headers": headers | {name: {"regex": value}}}
+        elif "exact" in test and regex.matches(value, str(test["exact"])):
+            yield match
 
 
 def _as_listed(rule: Manifest, destination: Manifest) -> Manifest:

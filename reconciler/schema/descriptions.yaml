@@ -81,13 +81,13 @@ Port:
   appProtocol: What it speaks, such as kubernetes.io/h2c.
   nodePort: For a Service of type NodePort or LoadBalancer.
 Route:
-  router: "gateway-api (the default), istio, traefik, or one under templates/routers/."
+  router: "gateway-api (the default), istio, traefik, ingress-nginx, alb, or one under templates/routers/."
   kind: "Default: HTTPRoute."
   gateway: The Gateway that the route attaches to.
   hosts: "The host names that it answers for. Default: any."
   port: "The number or name of one of ports. Default: the first."
   ref: A route of your own. Each backend that names this service is split.
-  options: For the router. istio takes trafficPolicy, and traefik takes sticky.
+  options: For the router. istio takes trafficPolicy, and traefik takes sticky. ingress-nginx and alb take ingressClassName, path, pathType, tls and annotations.
 RouteRef: {kind: The kind of your route., name: Its name in this namespace.}
 Gateway:
   name: The Gateway's name.
@@ -158,13 +158,21 @@ Stage:
   replicas: "Its pods, as a count or a percentage. Default: those that traffic needs."
   baseline: true runs fresh pods of the stable revision, with as much traffic, to compare with.
   header: Requests with this header go to the new revision.
+  cookie: Requests with this cookie go to the new revision.
   mirror: The percent of requests that are copied to the new revision.
   pause: How long to stay, such as 5m.
   analysis: Analyses that must pass.
   judge: A comparison of the new revision with the stable one, which must pass.
   experiment: An experiment that must succeed.
   approval: true waits for `reconciler approve`, after the other gates.
-HeaderMatch: {name: The header's name., value: Its exact value.}
+HeaderMatch:
+  name: The header's name.
+  value: Its exact value.
+  regex: "Instead of `value`: a regular expression for the whole value, in RE2's syntax."
+CookieMatch:
+  name: The cookie's name.
+  value: Its exact value.
+  regex: "Instead of `value`: a regular expression for the whole value, in RE2's syntax."
 Freeze:
   days: Weekdays, such as Sat.
   dates: Dates such as 2027-05-17, or ranges such as 2026-12-24..2027-01-02.

@@ -1,6 +1,5 @@
 """The RolloutPolicy document."""
 
-import re
 from fractions import Fraction
 from typing import Annotated, Literal, Self, get_args
 
@@ -11,11 +10,13 @@ from pydantic import (
     model_validator,
 )
 
+from reconciler.core.header_mirror import Header
 from reconciler.core.objects import ServiceKey
-from reconciler.spec.analysis import AnalysisRef, Text
+from reconciler.spec.analysis import AnalysisRef
 from reconciler.spec.experiment import ExperimentStep, Pairs
 from reconciler.spec.freeze import Freeze
 from reconciler.spec.judge import Judge
+from reconciler.spec.matches import CookieMatch, HeaderMatch
 from reconciler.spec.scalars import (
     Amount,
     Duration,
@@ -51,18 +52,6 @@ def _not_zero(surge: Amount) -> Amount:
     return surge
 
 
-def _header_name(text: str) -> str:
-    if not re.fullmatch(r"[-_.0-9A-Za-z]{1,256}", text):
-        raise ValueError("must be a header's name, of letters, digits and dashes")
-    return text
-
-
-def _header_value(text: str) -> str:
-    if not re.fullmatch(r"[!-~]([ -~]{0,1000}[!-~])?", text):
-        raise ValueError("must be one line of ASCII text, with no space at either end")
-    return text
-
-
 Analyses = Annotated[tuple[AnalysisRef, ...], Field(max_length=MAX_ANALYSES)]
 Surge = Annotated[PodAmount, AfterValidator(_not_zero)]
 
@@ -91,16 +80,12 @@ class After(Model):
         return f"{subject} Healthy{soak}"
 
 
-class HeaderMatch(Model):
-    name: Annotated[str, AfterValidator(_header_name)]
-    value: Annotated[Text, AfterValidator(_header_value)]
-
-
 class Stage(Model):
     traffic: Annotated[Percent, Field(ge=0, le=100)] | None = None
     replicas: PodAmount | None = None
     baseline: StrictBool = False
     header: HeaderMatch | None = None
+    cookie: CookieMatch | None = added(None)
     mirror: Annotated[Percent, Field(ge=0, le=100)] = 0
     pause: Duration = 0.0
     analysis: Analyses = ()
@@ -108,6 +93,12 @@ class Stage(Model):
     experiment: ExperimentStep | None = None
     approval: StrictBool = False
     nodes: Pairs = added(())
+
+    @property
+    def match(self) -> Header | None:
+        """A cookie is matched as a header too."""
+        written = self.header or self.cookie
+        return written.as_header if written else None
 
     @property
     def evaluations(self) -> tuple[Evaluation, ...]:
@@ -129,9 +120,11 @@ class Stage(Model):
                 raise FieldError("chooses the pods itself; remove traffic and replicas", "nodes")
             raise ValueError("needs traffic or replicas")
         has_pods = self.nodes or (self.replicas.number if self.replicas else self.traffic)
-        for name in ("baseline", "header", "mirror", "judge"):
+        for name in ("baseline", "header", "cookie", "mirror", "judge"):
             if getattr(self, name) and not has_pods:
                 raise FieldError("needs pods of the new revision: add `replicas: 1`", name)
+        if self.header and self.cookie:
+            raise FieldError("a stage matches a header or a cookie; remove one", "cookie")
         if self.baseline and (self.traffic or 0) > 50:
             raise FieldError("must be at most 50, as the baseline gets as much", "traffic")
         return self

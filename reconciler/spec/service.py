@@ -99,7 +99,9 @@ class Route(Model):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.ref and (self.router or self.gateway or self.hosts or self.port):
+        names_its_router = self.ref and self.ref.kind.lower() == "ingress"
+        has_more = self.gateway or self.hosts or self.port or (self.router and not names_its_router)
+        if self.ref and has_more:
             message = "names a route of your own; remove router, gateway, hosts and port"
             raise FieldError(message, "ref")
         if self.ref and self.kind:

@@ -30,7 +30,9 @@ spec:
     - $if: route.header
       matches:
         - headers:
-            - {type: Exact, name: "{{ route.header.name }}", value: "{{ route.header.value }}"}
+            - type: "{{ 'RegularExpression' if route.header.regex else 'Exact' }}"
+              name: "{{ route.header.name }}"
+              value: "{{ route.header.regex or route.header.value }}"
       backendRefs:
         - group: "{{ route.header.backend.group }}"
           kind: "{{ route.header.backend.kind }}"

@@ -26,7 +26,9 @@ spec:
       match:
         - port: "{{ none if route.gateway or revisions[0].ports | length == 1 else route.port }}"
           headers:
-            $base: "{route.header.name | lower: {'exact': route.header.value} }"
+            $base: >-
+              {route.header.name | lower:
+              {'regex': route.header.regex} if route.header.regex else {'exact': route.header.value} }
       route:
         - destination:
             host: "{{ route.header.backend.name }}"

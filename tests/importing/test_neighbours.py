@@ -221,14 +221,6 @@ def test_a_hook_that_runs_nothing_is_kept_and_one_that_runs_is_listed():
     assert "Job default/migrate: is left out" in found.notes
 
 
-def test_an_ingress_that_argo_steered_by_an_annotation_has_a_backend():
-    backend = {"service": {"name": "till", "port": {"name": "use-annotation"}}}
-    ingress = document("networking.k8s.io/v1", "Ingress", "till", spec={"defaultBackend": backend})
-    till = rollout(**BOTH, trafficRouting={"alb": {"ingress": "till", "servicePort": 80}})
-    found = Outcome([till, front(), front("till-next"), ingress])
-    assert found.one("Ingress")["defaultBackend"]["service"]["port"] == {"number": 80}
-
-
 def test_a_credential_outside_a_secret_is_pointed_out_and_not_quoted():
     values = {"DB_PASSWORD": "hunter2", "DB": "pg://me:hunter2@db", "API_TOKEN": "$(OTHER)"}
     notes = Outcome([workload(env=[{"name": k, "value": v} for k, v in values.items()])]).notes

@@ -50,7 +50,7 @@ ROUTE = [
     ("^{router: istio, gateway: {name: a}}", "needs hosts"),
     ("{router: istio, hosts: [a], gateway: {name: a, ^sectionName: b}}", "has none"),
     ("{router: istio, options: {^traficPolicy: {}}}", "did you mean 'trafficPolicy'?"),
-    ("{ref: {^kind: Ingress, name: a}}", ", ".join(sorted(REF_KINDS))),
+    ("{ref: {^kind: Mapping, name: a}}", ", ".join(sorted(REF_KINDS))),
     ("{^ref: {kind: HTTPRoute, name: a}, hosts: [a]}", "remove router, gateway, hosts"),
 ]
 POLICY = [

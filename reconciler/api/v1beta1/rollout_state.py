@@ -5,6 +5,7 @@ from pydantic import Field
 from reconciler.api.codec import Stored
 from reconciler.api.v1beta1.analysis import Run, Verdict
 from reconciler.api.v1beta1.status import FormerRevision, Status
+from reconciler.core.header_mirror import Header
 from reconciler.core.objects import Manifest
 from reconciler.spec.inference_pool import InferencePool
 from reconciler.spec.schema import added
@@ -13,7 +14,7 @@ from reconciler.spec.service import Port, Role, RouteRef
 
 class HeaderMirrorRouting(Stored):
     canary: str = ""
-    header: tuple[str, str] | None = None
+    header: Header | None = None
     mirror: int = 0
 
 

@@ -17,6 +17,7 @@ from reconciler.repository.resolving.groups import check_groups, with_checked_wo
 from reconciler.repository.resolving.hooks import checked_hooks
 from reconciler.repository.resolving.in_place import ASSUMED_NODES, check_kind, paced_in_place
 from reconciler.repository.resolving.inference_pool import check_pool, read_pool
+from reconciler.repository.resolving.ingresses import with_ingresses
 from reconciler.repository.resolving.other_services import other_services, with_namespace
 from reconciler.repository.resolving.overrides import PolicyOverrides
 from reconciler.repository.resolving.proxy import resolve_proxy
@@ -131,6 +132,7 @@ def resolve(
         analyses=analyses,
         templates=_templates(entry, _kind(workload), templates),
     )
+    service = with_ingresses(service, entry, find)
     check_kind(service, entry, tailoring)
     check_groups(service, entry, tailoring)
     check_stages(service, tailoring)

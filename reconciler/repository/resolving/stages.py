@@ -9,7 +9,7 @@ from reconciler.repository.resolving.analyses import resolve_analysis
 from reconciler.repository.resolving.experiments import resolve_step
 from reconciler.repository.resolving.overrides import PolicyOverrides
 from reconciler.repository.resolving.scaling import infeasible_at_any_size
-from reconciler.routers.common.abilities import cannot_route
+from reconciler.routers.common.abilities import cannot_route_stage
 from reconciler.spec.analysis import Analysis, AnalysisRef
 from reconciler.spec.policy import Policy, PolicyDocument
 from reconciler.spec.resolved import Service, analysis_key
@@ -68,7 +68,7 @@ def check_stages(service: Service, tailoring: PolicyOverrides) -> None:
 
 def _unroutable(service: Service) -> Iterator[tuple[int, str]]:
     for index, stage in enumerate(service.policy.stages):
-        if reason := cannot_route(service, header=bool(stage.header), mirror=bool(stage.mirror)):
+        if reason := cannot_route_stage(service, stage):
             yield index, reason
         templates = stage.experiment.templates if stage.experiment else ()
         if templates and service.roles:

@@ -5,8 +5,10 @@ A route that we make can do what its template reads. A user's own can do what it
 
 from collections.abc import Iterator, Mapping
 
+from reconciler.core.header_mirror import is_regex
 from reconciler.routers import router_for_route, router_name
-from reconciler.routers.base import MatchesHeaders, MirrorsRequests
+from reconciler.routers.base import AddsCanaries, MatchesHeaders, MirrorsRequests, Router
+from reconciler.spec.policy import Stage
 from reconciler.spec.resolved import Service
 from reconciler.spec.scalars import suggest
 from reconciler.spec.schema import Location
@@ -18,6 +20,11 @@ Faults = Iterator[tuple[Location, str]]
 
 def router_template(route: Route) -> str:
     return f"routers/{router_name(route)}.yaml"
+
+
+def built_in_router(service: Service, route: Route) -> Router | None:
+    """None if the repository's own template takes its place."""
+    return None if router_template(route) in service.templates else router_for_route(route)
 
 
 def template_faults(route: Route, own: Mapping[str, str]) -> Faults:
@@ -46,10 +53,27 @@ def cannot_route(service: Service, *, header: bool, mirror: bool) -> str:
         name = router_template(route)
         for field in wanted:
             ability = MatchesHeaders if field == "header" else MirrorsRequests
-            if route.ref and not isinstance(router_for_route(route), ability):
+            is_edited = route.ref and not isinstance(router_for_route(route), AddsCanaries)
+            if route.ref and is_edited and not isinstance(router_for_route(route), ability):
                 return f"a {route.ref.kind} of your own cannot be given a {field}"
-            if not route.ref and not reads(name, service.templates, "route", field):
+            if not is_edited and not reads(name, service.templates, "route", field):
                 return f"templates/{name} never reads `route.{field}`, so it has no {field}"
+    return ""
+
+
+def cannot_route_stage(service: Service, stage: Stage) -> str:
+    match = stage.match
+    if reason := cannot_route(service, header=bool(match), mirror=bool(stage.mirror)):
+        return f"a cookie is matched as a header: {reason}" if stage.cookie else reason
+    for route in service.routes:
+        name, router = router_template(route), built_in_router(service, route)
+        if reason := router.stage_fault(stage) if router else "":
+            return reason
+        needs_regex = match and is_regex(match) and not (router or route.ref)
+        if needs_regex and not reads(name, service.templates, "route", "header", "regex"):
+            return (
+                f"templates/{name} never reads `route.header.regex`, so it has no regex or cookie"
+            )
     return ""
 
 

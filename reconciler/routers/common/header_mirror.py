@@ -10,10 +10,10 @@ from collections.abc import Collection, Mapping
 from pydantic import BaseModel, Field, ValidationError
 
 from reconciler.core import labels
-from reconciler.core.header_mirror import HeaderMirrorRouting
+from reconciler.core.header_mirror import Header, HeaderMirrorRouting
 from reconciler.core.names import revision_name
 from reconciler.core.objects import Manifest, ServiceKey, dig, digest, mappings
-from reconciler.routers.base import Header, MatchesHeaders, MirrorsRequests, SplitsRoutes
+from reconciler.routers.base import MatchesHeaders, MirrorsRequests, SplitsRoutes
 from reconciler.routers.common.weights import backends_of, divide, names_revision, share_of
 
 Routings = Mapping[ServiceKey, HeaderMirrorRouting]

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from reconciler.core.header_mirror import NO_HEADER_MIRROR, HeaderMirrorRouting
 from reconciler.core.objects import Manifest, ObjectKey, ServiceKey
-from reconciler.routers import router_for_ref
+from reconciler.routers import router_for_object, router_for_ref
+from reconciler.routers.base import AddsCanaries, SplitsRoutes
 from reconciler.routers.common import stable_rules
 from reconciler.routers.common.header_mirror import add_all, remove_all
 from reconciler.routers.common.pools import NO_POOLS, Pools, as_pools, as_services
@@ -44,6 +45,8 @@ def unserved(
 def names_service(route: Manifest, service: ServiceKey, pool: PoolRef | None = None) -> bool:
     if pool and pool.name in pools_named_by(route, service.namespace):
         return True
+    if isinstance(fronted := router_for_object(route), AddsCanaries):
+        return bool(_primary_backends(route, service, fronted))
     router = router_for_ref(route["kind"])
     return any(backends_of(rule, service, router) for rule in backend_lists(route, router))
 
@@ -56,11 +59,30 @@ def _split(
     stable: str,
     pools: Pools,
 ) -> tuple[Manifest, str]:
-    route, router = copy.deepcopy(route), router_for_ref(route["kind"])
-    # The other services' headers and mirrors are added anew too, since they copy our weights.
-    others = remove_all(route, service, router)
-    named_original = as_services(route, service, pools.original)
-    wanted = {**others, service: header_mirror if weights else NO_HEADER_MIRROR}
+    route = copy.deepcopy(route)
+    if isinstance(fronted := router_for_object(route), AddsCanaries):
+        for backend in _primary_backends(route, service, fronted):
+            backend["name"] = fronted.primary_service(service.name) if weights else service.name
+        return route, ""
+    router = router_for_ref(route["kind"])
+    with router.editing(route):
+        # The other services' headers and mirrors are added anew too, since they copy our weights.
+        others = remove_all(route, service, router)
+        named_original = as_services(route, service, pools.original)
+        _weigh(route, service, weights, stable, router)
+        wanted = {**others, service: header_mirror if weights else NO_HEADER_MIRROR}
+        fault = add_all(route, wanted, router).get(service, "")
+        as_pools(route, service, pools, named_original=named_original)
+    return route, fault
+
+
+def _weigh(
+    route: Manifest,
+    service: ServiceKey,
+    weights: Mapping[str, int],
+    stable: str,
+    router: SplitsRoutes,
+) -> None:
     held = stable_rules.backends(route) if weights.get(stable) else []
     for rule in backend_lists(route, router):
         is_held = any(rule is each for each in held)
@@ -68,6 +90,8 @@ def _split(
         ours = backends_of(rule, service, router)
         if any(weights or names_revision(each, service, router) for each in ours):
             rule[:] = divide(rule, service, shares, router)
-    fault = add_all(route, wanted, router).get(service, "")
-    as_pools(route, service, pools, named_original=named_original)
-    return route, fault
+
+
+def _primary_backends(route: Manifest, service: ServiceKey, router: AddsCanaries) -> list[Manifest]:
+    names = (service.name, router.primary_service(service.name))
+    return [each for each in router.backends(route) if each.get("name") in names]

@@ -35,6 +35,7 @@ def router_delay(live: Manifest, policy: Policy) -> float:
         return policy.router_delay
     names = (each.get("controllerName", "") for each in dig(live, "status", "parents", default=[]))
     is_slow = any(name.partition("/")[0] not in _QUICK_CONTROLLERS for name in names)
+    is_slow |= router_for_object(live).is_slow
     is_balanced = live["kind"] == "Service" and dig(live, "status", "loadBalancer", "ingress")
     return _SLOW_ROUTER_SECONDS if is_slow or is_balanced else 0
 
