@@ -245,8 +245,10 @@ class ObjectReconciler:
             serves = dig(self._cluster.rollout(service), "status", "phase") == Phase.HEALTHY
             declared = self._git.repository.services[service]
             if (pool := declared.service.pool_ref) and key in pool.keys(key.namespace):
-                state = read_state(self._cluster.rollout(service))
-                if not serves or original_may_serve(declared.service, state, clock.now()):
+                rollout = self._cluster.rollout(service)
+                accepted, state = read_accepted(rollout), read_state(rollout)
+                running = accepted.service if accepted else None
+                if not serves or original_may_serve(declared.service, running, state, clock.now()):
                     return Result(_RETRY_PRUNE)
             elif not (serves or declared.stops_first):
                 return Result(_RETRY_PRUNE)

@@ -80,9 +80,16 @@ async def observe_pools(
     return ObservedPools(revisions, observed, takes_over)
 
 
-def original_may_serve(service: Service, state: State | None, now: float) -> bool:
+def original_may_serve(
+    service: Service, accepted: Service | None, state: State | None, now: float
+) -> bool:
     """Of a Healthy service. A response streams through the picker, so that outlasts a drain."""
     if not (state and state.journal) or _is_awaited(state.revisions, state.progress.stable):
+        return True
+    # It may still be Healthy from before the commit that named the pool.
+    if not accepted or accepted.pool_ref != service.pool_ref:
+        return True
+    if accepted.revision != state.progress.stable:
         return True
     since = datetime.fromisoformat(state.journal[-1].time).timestamp()
     return now - since < service.policy.drain_timeout
