@@ -21,6 +21,7 @@ from reconciler.spec.resolved import Service
 from reconciler.spec.service import Route
 
 PREFIX = "nginx.ingress.kubernetes.io/"
+_SUFFIX = "nginx"  # of the primary's Service
 _CLASS = "kubernetes.io/ingress.class"
 # Its validation of annotations refuses any other characters.
 _IN_A_VALUE = re.compile(r"[-._~\w/:]+")
@@ -49,6 +50,11 @@ class IngressNginx(AddsCanaries, IngressRouter):
             if not _IN_A_PATTERN.fullmatch(part):
                 return f"ingress-nginx refuses the characters of {part}; write that in another way"
         return ""
+
+    def services_behind(self, route: Manifest, backend: Manifest) -> list[str]:
+        """A primary's Service stands for the service's own."""
+        names = super().services_behind(route, backend)
+        return sorted({*names, *(name.removesuffix(f"-{_SUFFIX}") for name in names)})
 
     # The user's own Ingress
 
@@ -81,7 +87,7 @@ class IngressNginx(AddsCanaries, IngressRouter):
         return ingress.backends(route)
 
     def primary_service(self, service: str) -> str:
-        return suffixed(service, "nginx")
+        return suffixed(service, _SUFFIX)
 
     def primary(self, weights: Mapping[str, int], stable: str, candidate: str) -> str:
         """It has traffic, and so pods: without them nginx fails the canary's requests too."""

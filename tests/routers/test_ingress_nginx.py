@@ -5,6 +5,7 @@ import pytest
 from reconciler.render.endpoints import Endpoint, endpoint_slices
 from reconciler.render.manifests import traffic_objects
 from reconciler.render.pools import divided
+from reconciler.repository.claimants import claims_leading_to
 from reconciler.routers.common.split import split
 from tests.routers.ingresses import NEW, NGINX, OLD, THIRD, layout, nginx_shares, own_ingress
 from tests.support.documents import SHOP, policy, problem, resolved, routed
@@ -60,6 +61,11 @@ def test_a_canary_has_the_guards_of_the_primary_and_only_the_services_paths(rout
 def test_the_users_ingress_is_given_back_as_it_was():
     live = split(OWN, SHOP, {OLD: 100})
     assert live != OWN == split(live, SHOP, {})
+
+
+def test_the_users_ingress_is_known_to_lead_to_the_service_while_it_is_borrowed():
+    (claim,) = claims_leading_to(SHOP, split(OWN, SHOP, {OLD: 100}))
+    assert (claim.place.host, claim.place.path) == ("shop.test", "/")
 
 
 def test_a_third_revisions_share_is_divided_between_the_other_two():
