@@ -36,6 +36,7 @@ _TRAEFIK = {
     "entryPoints.web.address": _GATEWAY,
     "providers.kubernetesCRD": "true",
     "providers.kubernetesGateway": "true",
+    "providers.kubernetesIngressNGINX": "true",
     # Quick, yet slow enough that a pod which dies without draining loses requests.
     "providers.providersThrottleDuration": "200ms",
     "global.checkNewVersion": "false",

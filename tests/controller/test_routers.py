@@ -161,3 +161,64 @@ def test_traefiks_weighted_services_follow_the_stages_and_fail_no_request(projec
         project.reaches(phase="Healthy")
         assert [percent_new(made), percent_new(own)] == [100, 100]
     assert made.answers.keys() == own.answers.keys() == {"200 v1", "200 v2"}
+
+
+def test_canary_ingresses_and_cookies_follow_the_stages_and_fail_no_request(
+    project, gateway, subtests
+):
+    """Traefik reads ingress-nginx's annotations here."""
+    made, own, guarded = (f"{name}.{project.host}" for name in ("made", "own", "guarded"))
+    allowed = {"nginx.ingress.kubernetes.io/whitelist-source-range": "192.0.2.0/24"}
+
+    def release(version):
+        routes = [
+            {"gateway": GATEWAY, "hosts": [project.host]},
+            {"router": "ingress-nginx", "hosts": [made]},
+            {"router": "ingress-nginx", "hosts": [guarded], "options": {"annotations": allowed}},
+            {"router": "ingress-nginx", "ref": {"kind": "Ingress", "name": "own"}},
+        ]
+        return project.service(version, routes=routes)
+
+    def answers(host, cookies="", times=10):
+        requests = Requests(gateway, host, {"Cookie": cookies} if cookies else {})
+        return Counter(requests.ask() for _ in range(times))
+
+    classes = "/apis/networking.k8s.io/v1/ingressclasses"
+    if not project.api.get(f"{classes}/nginx"):
+        spec = {"controller": "k8s.io/ingress-nginx"}
+        project.api.create(classes, {"metadata": {"name": "nginx"}, "spec": spec})
+    backend = {"service": {"name": "shop", "port": {"number": 80}}}
+    rule = {
+        "host": own,
+        "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]},
+    }
+    spec = {"ingressClassName": "nginx", "rules": [rule]}
+    cookie = {"name": "team", "regex": "qa-.+"}
+    stages = [
+        {"traffic": 0, "replicas": 1, "cookie": cookie, "approval": True},
+        {"traffic": 20, "approval": True},
+    ]
+    project.deploy(
+        shop=release("v1"),
+        ingress=project.object("Ingress", "own", "networking.k8s.io/v1", spec=spec),
+        policy=policy(drain=SAFE_DRAIN, stages=stages),
+    )
+    with Requests(gateway, made) as one, Requests(gateway, own) as two:
+        project.reaches(commit=project.push(shop=release("v2")), gate="approval")
+        with subtests.test("only that cookie leads to the new revision"):
+            for host in (project.host, made, own):
+                assert answers(host, "a=1; team=qa-7; b=2").keys() == {"200 v2"}
+                for others in ("", "myteam=qa-7", "team=qa-; b=2", "a=team=qa-7"):
+                    assert answers(host, others).keys() == {"200 v1"}
+        with subtests.test("the primary's allow list guards the canary"):
+            assert {each[:3] for each in answers(guarded, "team=qa-7")} == {"403"}
+        project.steer("approve")
+        project.reaches(gate="approval", saying="stage 2")
+        with subtests.test("the weights are exact, and not those of the pods"):
+            for host in (made, own):
+                assert answers(host, times=200)["200 v2"] / 2 == pytest.approx(20, abs=7)
+        project.steer("approve")
+        project.reaches(phase="Healthy")
+        assert answers(made).keys() == answers(own).keys() == {"200 v2"}
+    assert one.answers.keys() == two.answers.keys() == {"200 v1", "200 v2"}
+    assert len(project.api.list(project.path("ingresses"))) == 3
