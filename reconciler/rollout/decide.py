@@ -21,6 +21,7 @@ from reconciler.rollout.direct import (
     roll_back,
 )
 from reconciler.rollout.hooks import with_hook_results
+from reconciler.rollout.in_place.exemptions import with_exemptions
 from reconciler.rollout.intent import Intent, apply_intent
 from reconciler.rollout.observed import Observed
 from reconciler.rollout.progress import Gate, Phase, Progress
@@ -32,6 +33,7 @@ def decide(intent: Intent, progress: Progress, observed: Observed, now: float) -
     progress = apply_intent(with_hook_results(progress, observed), intent, now)
     if progress.suspended:
         return _suspended(intent, progress)
+    progress, observed = with_exemptions(progress, observed)
     before, progress = progress, with_routing(intent, progress, observed)
     if progress != before:
         observed = replace(observed, unrouted="its routes are being changed")

@@ -99,7 +99,7 @@ class InPlace:
 
     @property
     def counted(self) -> list[Instance]:
-        return [each for each in self.instances if not (each.surplus or each.unreachable)]
+        return [each for each in self.instances if each.is_awaited and not each.surplus]
 
     @property
     def size(self) -> int:

@@ -141,6 +141,7 @@ class Progress:
     header_mirror: HeaderMirrorRouting = NO_HEADER_MIRROR
     experiment: StageExperiment | None = None
     replacement: Replacement | None = None
+    exempt: tuple[str, ...] = ()  # nodes whose pods were failing before this rollout
 
     stage: int = 0  # being approached, or held
     reached_at: float | None = None  # None again if it loses all its pods

@@ -30,8 +30,13 @@ class Instance:
     surplus: bool = False  # beyond the size
     unreachable: bool = False  # its node is down
     lost_its_node: bool = False  # which went down after the pod was made
+    exempt: bool = False  # its pod was failing before the rollout came
     made_at: float = 0
     labels: Mapping[str, str] = field(default_factory=dict)  # of its node
+
+    @property
+    def is_awaited(self) -> bool:
+        return not (self.unreachable or self.exempt)
 
 
 @dataclass(frozen=True)

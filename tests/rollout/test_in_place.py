@@ -100,3 +100,42 @@ def most_leaving_in_an_urgent_abort(kind):
 def test_an_urgent_rollback_takes_every_agent_but_one_member_of_a_quorum():
     assert most_leaving_in_an_urgent_abort(DaemonSetWorld) == 4
     assert most_leaving_in_an_urgent_abort(StatefulSetWorld) == 1
+
+
+def with_a_node_that_cannot_run_it(**policy):
+    world = running(DaemonSetWorld, 5, **policy)
+    world.broken.add("node-3")
+    world.crash(world.pods["node-3"])
+    world.run(until=lambda: world.now > 1100)
+    world.push(revision=V2)
+    world.run()
+    return world
+
+
+def test_a_node_that_was_failing_already_fails_no_release_and_still_gets_it():
+    world = with_a_node_that_cannot_run_it(stages=[{"replicas": "100%", "pause": "1m"}])
+    assert (world.progress.stable, revisions(world)) == (V2, [V2] * 5)
+
+    world.run(until=lambda: world.now > world.progress.stable_since + 60)
+    world.push(revision=V1)
+    world.run()
+    assert (world.progress.stable, revisions(world)) == (V1, [V1] * 5)
+
+
+def test_nor_does_it_block_a_rollback():
+    world = with_a_node_that_cannot_run_it(stages=[{"replicas": 3, "approval": True}])
+    assert (revisions(world).count(V2), world.pods["node-3"].revision) == (3, V1)
+    world.tell(orders={"git": Order(action="abort", revision=V2)})
+    world.run()
+    assert (world.progress.report.phase, revisions(world)) == ("RolledBack", [V1] * 5)
+
+
+def test_a_fix_for_an_agent_that_fails_everywhere_must_show_that_it_works():
+    world = running(DaemonSetWorld, 5, stages=[{"replicas": 1}])
+    world.broken |= {V1, V2}
+    for pod in list(world.pods.values()):
+        world.crash(pod)
+    world.run(until=lambda: world.now > 1100)
+    world.push(revision=V2)
+    world.run()
+    assert (world.progress.stable, bool(world.progress.failure)) == (V1, True)

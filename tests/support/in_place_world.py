@@ -43,7 +43,7 @@ class InPlaceWorld:
         self.intent = Intent(service.but(revision=V1), "c0ffee00")
         self.progress, self.commits, self.known = settled(V1), 0, [V1]
         self.written = self.seen = Update(V1, service.replicas, 0)  # by Kubernetes' controller
-        self.nodes, self.broken = {}, set()
+        self.nodes, self.broken = {}, set()  # revisions, and nodes on which no pod starts
         self.pods = {name: Pod(V1, 0) for name in self.places()}
         self.routed, self.routed_at = routes_of(self.progress), 0.0
         self.controller_at, self.crashed_at, self.longest_drain = 0.0, -NEVER, 0
@@ -197,7 +197,8 @@ class InPlaceWorld:
         return max(1, *(each.rounded_down(service.replicas) for each in surges))
 
     def _check_withdrawal(self, pod):
-        size = self.intent.service.replicas
+        # A node whose pod was failing before the rollout is no capacity that we could keep.
+        size = self.intent.service.replicas - len(self.progress.exempt)
         serving = Counter(each.revision for each in self.pods.values() if self._serves(each))
         if self.is_undisturbed and size > 1:
             escapes = self.progress.in_emergency and not self.kind.is_stateful
@@ -217,7 +218,7 @@ class InPlaceWorld:
 
     def create(self, name, revision, *, counts=True):
         slow = 8 if self.random.random() < 0.05 else 1
-        start = NEVER if revision in self.broken else self.random.uniform(0.1, 2 * slow)
+        start = NEVER if {revision, name} & self.broken else self.random.uniform(0.1, 2 * slow)
         self.pods[name] = Pod(revision, self.now + start, self.now, made_at=self.now)
         has = sum(self.pods[x].revision == revision for x in self.places() if x in self.pods)
         counts &= not self.progress.stable_unusable or self.has_a_third_revision()

@@ -136,6 +136,7 @@ class Progress(Stored):
     in_emergency: bool = added(False, alias="escaping")
     no_baseline: bool = added(False)
     replacement: Replacement | None = added(None)
+    exempt: tuple[str, ...] = added(())
 
 
 class Revision(Stored):

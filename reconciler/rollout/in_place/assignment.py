@@ -24,7 +24,7 @@ class Assignment:
         if goal[leader].pods >= self.workload.size:
             return {each.name: leader for each in named}
         begun = current.instances if current and current.revision == leader else ()
-        reachable = [each for each in named if not each.unreachable]
+        reachable = [each for each in named if each.is_awaited]
         taken = {each.name for each in (*self.selected, *self.of_the_leader)}
         if self.selected or not goal.nodes:
             others = [x.name for x in in_turn(reachable, goal, begun) if x.name not in taken]
@@ -46,14 +46,14 @@ class Assignment:
         them, as a node agent may be what brought it down."""
 
         def is_suspect(each: Instance) -> bool:
-            return each.lost_its_node and not (self.goal.urgent or each.terminating)
+            return each.lost_its_node and not (self.goal.urgent or each.exempt or each.terminating)
 
         return [
             each
             for each in self.workload.instances
             if each.revision == self.goal.leader
             and not each.surplus
-            and (is_suspect(each) or not each.unreachable)
+            and (is_suspect(each) or each.is_awaited)
         ]
 
     @cached_property

@@ -52,7 +52,7 @@ def _forward(
     """Nothing is taken until every new pod is ready, so a bad revision stops at its first step."""
     workload, pods = assignment.workload, observed[assignment.goal.leader]
     own = [each for each in assignment.of_the_leader if not each.outdated]
-    reachable = [each for each in due if not each.unreachable]
+    reachable = [each for each in due if each.is_awaited]
     if not (chosen := [each for each in own if each.terminating]):
         if observed.refusal or pods.routable < pods.serving or not all(x.ready for x in own):
             return []

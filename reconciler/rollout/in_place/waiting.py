@@ -14,9 +14,7 @@ def wait_for(assignment: Assignment, observed: Observed, weights: Weights) -> Wa
     goal, workload, leader = assignment.goal, assignment.workload, assignment.goal.leader
     has_work = bool(assignment.due) or any(each.surplus for each in workload.instances)
     own = [each for each in workload.counted if assignment.revisions.get(each.name) == leader]
-    awaited = (
-        [x for x in workload.instances if not x.unreachable] if has_work or goal.urgent else own
-    )
+    awaited = [x for x in workload.instances if x.is_awaited] if has_work or goal.urgent else own
     if observed.refusal and has_work:
         return Wait("write", "a write was refused")
     if found := _for_termination(assignment, observed, awaited) or _for_new_pods(
