@@ -10,7 +10,6 @@ from reconciler.importing.inventory import SERVICE, Inventory, maker_of, problem
 from reconciler.importing.services import selects, worker_labels
 from reconciler.importing.tidy import tidy_template, tidy_workload
 from reconciler.importing.workload import read_pace
-from reconciler.spec import reloader
 from reconciler.spec.pod_template import check_pod_template
 from reconciler.spec.schema import Location
 from reconciler.spec.workload_shapes import shape_faults
@@ -36,10 +35,6 @@ def from_referenced(source: SourceObject, inventory: Inventory) -> Draft | None:
         return None
     draft = _draft_of(source, inventory.keep(source))
     draft.kept.append(source.key)
-    marks = dig(source.value, "metadata", "annotations", default={})
-    for name in sorted(reloader.ANNOTATIONS.intersection(marks)) if draft.is_in_place else ():
-        advice = "its controller would replace the pods past the gates; use `restartOn` instead"
-        source.remarks[("metadata", "annotations", name), advice] = None
     return draft
 
 

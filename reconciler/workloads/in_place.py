@@ -11,6 +11,7 @@ from reconciler.core.ownership import controller_of
 from reconciler.workloads.base import Faults, WorkloadKind
 
 TEMPLATE_HASH = "controller-revision-hash"  # a label that Kubernetes gives their pods
+_NUMBERS = ("minReadySeconds", "revisionHistoryLimit")  # which charts may quote
 _SET_BY_US = ("template", "replicas", "updateStrategy")
 
 
@@ -105,7 +106,11 @@ class InPlaceKind(WorkloadKind):
             "metadata": {
                 x: metadata[x] for x in ("name", "labels", "annotations") if metadata.get(x)
             },
-            "spec": {name: value for name, value in spec.items() if name not in _SET_BY_US},
+            "spec": {
+                name: int(value) if name in _NUMBERS and str(value).isdecimal() else value
+                for name, value in spec.items()
+                if name not in _SET_BY_US
+            },
         }
 
     def faults(self, written: Manifest) -> Faults:

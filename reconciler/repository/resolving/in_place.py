@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from reconciler.core.errors import Invalid, Problem
-from reconciler.core.objects import dig
+from reconciler.core.objects import Manifest, dig, marked
 from reconciler.declarations.entry import Entry
 from reconciler.repository.resolving.overrides import PolicyOverrides
+from reconciler.spec import reloader
 from reconciler.spec.policy import Policy
 from reconciler.spec.resolved import Service
 from reconciler.spec.scalars import Amount
@@ -40,6 +41,13 @@ def paced_in_place(workload: Entry, policy: Policy, said: set[str]) -> Policy:
     if is_stateful:
         changes["rollback_surge"] = None
     return policy.model_copy(update=changes)
+
+
+def without_reloaders(settings: Manifest | None) -> Manifest | None:
+    """Those tools would replace its pods past the gates. `restartOn` does their job."""
+    if settings and settings["kind"] in IN_PLACE:
+        return marked(settings, {}, dict.fromkeys(reloader.ANNOTATIONS))
+    return settings
 
 
 def check_kind(service: Service, entry: Entry, tailoring: PolicyOverrides) -> None:

@@ -15,7 +15,12 @@ from reconciler.render.roles import parts
 from reconciler.repository.networking import check_networking
 from reconciler.repository.resolving.groups import check_groups, with_checked_workers
 from reconciler.repository.resolving.hooks import checked_hooks
-from reconciler.repository.resolving.in_place import ASSUMED_NODES, check_kind, paced_in_place
+from reconciler.repository.resolving.in_place import (
+    ASSUMED_NODES,
+    check_kind,
+    paced_in_place,
+    without_reloaders,
+)
 from reconciler.repository.resolving.inference_pool import check_pool, read_pool
 from reconciler.repository.resolving.ingresses import with_ingresses
 from reconciler.repository.resolving.other_services import other_services, with_namespace
@@ -104,7 +109,7 @@ def resolve(
             pool,
         ),
         template=template,
-        workload=settings,
+        workload=without_reloaders(settings),
         roles=roles,
         config=tuple(sorted(config)),
         ports=tuple(

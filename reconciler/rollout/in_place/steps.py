@@ -28,7 +28,8 @@ def next_step(assignment: Assignment, budget: Budget, observed: Observed) -> Rep
         return not each.ready or (each.withdrawn and each.name not in begun)
 
     down, pods = sum(map(is_down, workload.counted)), observed[goal.leader]
-    spare = max(0, budget.step - down - (pods.serving - pods.routable))
+    step = min(budget.step, max(1, workload.size - 1))  # the budget counts exempt nodes too
+    spare = max(0, step - down - (pods.serving - pods.routable))
     if goal.emergency and pods.routable and not workload.is_stateful:
         spare = len(chosen)
     chosen = [*filter(is_down, chosen), *islice(filterfalse(is_down, chosen), spare)]

@@ -59,6 +59,18 @@ def test_only_its_pods_make_a_revision():
     assert resolved(reading(written=other)).revision == resolved(reading()).revision
 
 
+def test_reloader_is_not_let_at_it_and_restart_on_takes_over():
+    stateful_set, shop = reading(written={"minReadySeconds": "5"})
+    notes = {"secret.reloader.stakater.com/reload": "keys", "team": "data"}
+    stateful_set["metadata"]["annotations"] = notes
+    (made,) = rendered([stateful_set, shop], "StatefulSet")
+    assert (made["metadata"]["annotations"], made["spec"]["minReadySeconds"]) == (
+        {"team": "data"},
+        5,
+    )
+    assert list(map(str, resolved([stateful_set, shop]).restart_on)) == ["Secret/keys"]
+
+
 def stage(**fields):
     return {"overrides": {"stages": [fields]}}
 
