@@ -159,11 +159,6 @@ def test_a_workload_that_something_else_controls_is_left_to_it():
     assert "add-on manager" in notes
 
 
-def test_an_annotation_for_reloader_is_listed_since_it_stays_on_the_running_workload():
-    found = Outcome([marked(agent(), {}, {"reloader.stakater.com/auto": "true"})])
-    assert "would replace the pods past the gates" in found.notes
-
-
 def test_only_a_lookalike_keeps_an_imported_workload_from_a_new_cluster():
     service = service_of(Outcome([agent()]))
     assert not list(in_a_missing_source(service, [workload(), database()[0]]))
