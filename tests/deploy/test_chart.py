@@ -37,8 +37,8 @@ NOBODY_MAY = [
     ("create", "", "serviceaccounts/token"),
     ("create", "", "pods"),
     ("create", "", "pods/exec"),
-    ("delete", "", "pods"),
-    ("create", "apps", "daemonsets"),
+    ("deletecollection", "", "pods"),
+    ("delete", "", "persistentvolumeclaims"),
     ("deletecollection", "apps", "deployments"),
     ("patch", "gateway.networking.k8s.io", "gateways"),
     ("create", "coordination.k8s.io", "leases"),
@@ -258,6 +258,9 @@ def check_limits(release, *, confined):
     for namespace, verb in product((here, release.namespace), ("get", "create")):
         assert not release.may("activator", namespace, verb, "", "secrets")
     assert not release.may("activator", here, "patch", "apps", "deployments")
+    for in_place in (("delete", "", "pods"), ("create", "apps", "daemonsets")):
+        assert release.may("loop", here, *in_place)
+        assert not release.may("activator", here, *in_place)
     assert release.may("activator", "", "watch", "", "pods") != confined
     for namespace in ("kube-system", release.namespace):
         assert release.may("loop", namespace, "get", "", "secrets") != confined
