@@ -13,13 +13,17 @@ from tests.support.api_proxy import ApiProxy
 from tests.support.project import STATUS
 from tests.support.waiting import eventually
 
+# A plain object's health shares a commit with the service's status or not, as the timing goes.
+COUNTED_PATHS = ":(exclude,glob)**/objects/**"
+
 # Tells of a push by the controller, and waits for the word to go on.
 _HOOK = """
 read old new ref
 case "$ref {only}" in refs/heads/reconciler/*" committed") ;; *) exit 0 ;; esac
-case $old in *[!0]*) had=$(git rev-list --count $old) ;; *) had=0 ;; esac
+case $old in *[!0]*) had=$(git rev-list --count $old -- "{paths}") ;; *) had=0 ;; esac
 mkfifo "{folder}/$$"
-echo "$$ {stage} $ref $had $(git rev-list --count $new)" > "{folder}/pushes"
+has=$(git rev-list --count $new -- "{paths}")
+echo "$$ {stage} $ref $had $has" > "{folder}/pushes"
 read status < "{folder}/$$"
 exit $status
 """
@@ -140,7 +144,9 @@ class Killer:
             ("pre-receive", "committed", "arrived"),
             ("reference-transaction", "$1", "stored"),
         ):
-            project.origin.hook(hook, _HOOK.format(folder=folder, only=only, stage=stage))
+            project.origin.hook(
+                hook, _HOOK.format(paths=COUNTED_PATHS, folder=folder, only=only, stage=stage)
+            )
 
         def listen():
             with pushes:

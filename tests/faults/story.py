@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tests.faults import promises
-from tests.faults.killer import Killer
+from tests.faults.killer import COUNTED_PATHS, Killer
 from tests.support.documents import valid
 from tests.support.origin import git
 from tests.support.project import SAFE_DRAIN, pod_template, policy
@@ -140,7 +140,9 @@ class Story:
     def _end(self):
         project = self._project
         counts = {
-            branch: git(project.origin.path, "rev-list", "--count", tip).strip()
+            branch: git(
+                project.origin.path, "rev-list", "--count", tip, "--", COUNTED_PATHS
+            ).strip()
             for branch, tip in project.origin.refs().items()
         }
         end = {

@@ -77,6 +77,7 @@ def live_through(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 80, 40))
+@pytest.mark.slow
 def test_only_broken_revisions_fail_however_the_room_is_shared(first):
     waited = 0
     for seed in range(first, first + 40):
