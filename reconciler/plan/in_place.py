@@ -10,7 +10,6 @@ from reconciler.repository.repository import Repository
 from reconciler.spec.resolved import Service
 from reconciler.spec.schema import fault
 from reconciler.spec.workload_shapes import shape_faults
-from reconciler.workloads import IN_PLACE
 
 
 def impossible_changes(base: Repository, head: Repository) -> Iterator[Problem]:
@@ -19,7 +18,7 @@ def impossible_changes(base: Repository, head: Repository) -> Iterator[Problem]:
         new, before = after.service, base.services.get(key)
         if before and (why := change_of_workload(before.service, new)):
             yield fault(after.entry.document, ("spec", "workloadRef"), why)
-        elif new.kind.kind in IN_PLACE:
+        elif new.runs_in_place:
             running = _whole(before.service) if before else base.objects.get(new.workload_key)
             if not running or shape_faults(running):
                 continue  # no cluster has taken it
@@ -34,5 +33,5 @@ def _whole(service: Service) -> Manifest:
 
 def workload_changes(old: Service, new: Service) -> Iterator[str]:
     """They are no part of a revision, so they are applied at once."""
-    if old.workload and new.workload and new.kind.kind in IN_PLACE:
+    if old.workload and new.workload and new.runs_in_place:
         yield from (f"{new.kind.kind}: {x}" for x in changed_values(old.workload, new.workload))

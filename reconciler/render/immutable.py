@@ -52,4 +52,4 @@ def _cannot_roll(was: object, now: object) -> str:
 
 
 def _in_place(service: Service) -> ObjectKey | None:
-    return service.workload_key if service.kind.kind in IN_PLACE else None
+    return service.workload_key if service.runs_in_place else None

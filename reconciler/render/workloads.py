@@ -20,7 +20,7 @@ from reconciler.render.revision import (
 )
 from reconciler.render.variables import rendered, revision_names
 from reconciler.spec.resolved import Service
-from reconciler.workloads import IN_PLACE, READABLE
+from reconciler.workloads import READABLE
 from reconciler.workloads.in_place import Update, template_revision
 
 
@@ -33,7 +33,7 @@ def freeze(service: Service) -> Revision:
         return dict(deployment["spec"]["template"])
 
     draft = Revision({}, service.ports, pool=frozen_pool(service))
-    if service.kind.kind in IN_PLACE:
+    if service.runs_in_place:
         made = _in_place(service, Revision(pod_template(service)), Update(service.revision, 0))
         return replace(draft, template=made["spec"]["template"])
     if service.group:
@@ -46,7 +46,7 @@ def freeze(service: Service) -> Revision:
 
 
 def workloads(service: Service, layout: Layout) -> Iterator[Manifest]:
-    if service.kind.kind in IN_PLACE:
+    if service.runs_in_place:
         update = layout.update or _update_at_rest(service, layout)
         made = _in_place(service, layout.revisions[update.revision], update)
         made["spec"]["template"] = layout.revisions[update.revision].template

@@ -92,9 +92,13 @@ class Service(Model):
         return WORKLOADS[self.workload["kind"] if self.workload else "Deployment"]
 
     @property
+    def runs_in_place(self) -> bool:
+        return self.kind.kind in IN_PLACE
+
+    @property
     def workload_key(self) -> ObjectKey:
         """One that runs in place keeps its written name. Any other is a revision's."""
-        if self.workload and self.kind.kind in IN_PLACE:
+        if self.workload and self.runs_in_place:
             return self.kind.key(self.namespace, self.workload["metadata"]["name"])
         return self.kind.key(self.namespace, self.kind.name(self.name, self.revision))
 
@@ -160,7 +164,7 @@ class Service(Model):
         A size that counts other roles, or the same in another ratio, cannot be kept.
         """
         pods = {field: getattr(other, field) for field in _OF_A_REVISION}
-        if self.kind.kind in IN_PLACE:  # there is only the one workload
+        if self.runs_in_place:  # there is only the one workload
             pods["workload"] = self.workload
         if roles := resized(other.roles, self.roles):
             return self.but(**pods, roles=roles, replicas=size_of(roles), autoscaling=None)

@@ -66,7 +66,7 @@ async def adopt(
     if any(order and order.action == "suspend" for order in orders):
         return None
     wait = await _Adopter(cluster, repository, reporter, replace(declared, service=service)).run()
-    if wait or service.kind.kind not in IN_PLACE:
+    if wait or not service.runs_in_place:
         return wait
     return None if await make_ours(cluster, service) else _UNDER_WAY
 

@@ -30,7 +30,7 @@ from reconciler.workloads.in_place import TEMPLATE_HASH, Update, is_observed, te
 def adopting_its_own(cluster: Cluster, service: Service) -> Service:
     """A workload that we applied as a plain object is taken over without being asked. So is that
     of a service which was renamed, once the old one has let it go."""
-    if service.adopt or service.kind.kind not in IN_PLACE:
+    if service.adopt or not service.runs_in_place:
         return service
     live = cluster.owned.get(key := service.workload_key)
     if not live or (

@@ -32,7 +32,6 @@ from reconciler.rollout.admission import is_queued
 from reconciler.rollout.intent import Intent, begin
 from reconciler.rollout.observed import Observed
 from reconciler.spec.resolved import Service
-from reconciler.workloads import IN_PLACE
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class DesiredSpecs:
         ours = [] if running else self._cluster.owned.group(service.key)
         if why := abandoned_workload(ours, service):
             return why
-        live = service.kind.kind in IN_PLACE and self._cluster.owned.get(service.workload_key)
+        live = service.runs_in_place and self._cluster.owned.get(service.workload_key)
         change = immutable_change(live, service) if live else None
         return change[1] if change else ""
 

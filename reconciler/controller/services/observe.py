@@ -57,7 +57,6 @@ from reconciler.rollout.progress import Phase, Progress
 from reconciler.rollout.sizing import size_in_use
 from reconciler.rollout.step import Scale
 from reconciler.spec.resolved import Service
-from reconciler.workloads import IN_PLACE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +139,7 @@ class Observer:
 
         observed = await self._workloads(start, live, apply_result, now)
         revisions = roles.at_todays_sizes(service, revisions, observed)
-        if service.kind.kind in IN_PLACE:
+        if service.runs_in_place:
             revisions |= await recorded_revisions(cluster, service, live, revisions)
         intent = self._intents.of(start, problem)
         size = stored_size(rollout := cluster.rollout(service.key), service, observed)
@@ -158,7 +157,7 @@ class Observer:
         )
         if service.autoscaling:
             service = service.but(replicas=size_in_use(sized.chosen, intent, progress, now))
-        if service.kind.kind in IN_PLACE:
+        if service.runs_in_place:
             observed = await with_instances(cluster, service, progress, observed, live, now)
             service = sized_by_nodes(service, observed)
         only_restarts = service.code == restarts.code_of(progress.stable, revisions)
@@ -222,7 +221,7 @@ class Observer:
         service, adopted = start.accepted.service, start.adopted.revision if start.adopted else ""
         before = start.state.progress if start.state else None
         pods = count_pods(live, now)
-        if service.kind.kind not in IN_PLACE:
+        if not service.runs_in_place:
             groups = await of_groups(self._cluster, start.memory.group_crashes, live, pods)
             singles = {name: each for name, each in pods.items() if name not in groups}
             pods |= await with_orphans(self._cluster, service.key, singles, adopted) | groups

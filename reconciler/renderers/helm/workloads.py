@@ -15,7 +15,7 @@ from reconciler.renderers.helm.output import release_of
 from reconciler.spec.autoscaling import HPA
 from reconciler.spec.schema import fault
 from reconciler.spec.service import Port
-from reconciler.workloads import IN_PLACE, WORKLOADS, template_of
+from reconciler.workloads import WORKLOADS, template_of
 from reconciler.workloads.leader_worker_set import LEADER_WORKER_SET, WORKERS
 
 _DEPLOYMENT = ("apps", "Deployment")
@@ -55,7 +55,7 @@ def with_fronts(declared: Declared, printed: Collection[Entry]) -> Declared:
     if declared.entry.key.group != labels.GROUP:
         return declared  # another format finds its Services itself
     _check_scalers(declared, printed)
-    if service.kind.kind in IN_PLACE:
+    if service.runs_in_place:
         return declared  # its pods keep the chart's labels, and their peers must find them all
     selecting = [entry for entry in printed if _leads_to(entry, workload)]
     for other_service in selecting:

@@ -25,7 +25,6 @@ from reconciler.spec.pod_template import check_pod_template
 from reconciler.spec.resolved import Service, server_port
 from reconciler.spec.schema import Location, fault
 from reconciler.spec.service import Port, ServiceDocument
-from reconciler.workloads import IN_PLACE
 
 Faults = Iterator[tuple[Location, str]]
 
@@ -140,7 +139,7 @@ def _in_routes(service: Service, pool: InferencePool) -> Faults:
 
 
 def _in_the_rest(service: Service) -> Faults:
-    if service.kind.kind in IN_PLACE:
+    if service.runs_in_place:
         cause = "its pods would be replaced before the new revision's picker is known to work"
         yield ("inferencePool",), f"cannot go with a {service.kind.kind}: {cause}"
     if service.proxy:

@@ -164,7 +164,7 @@ def _rendered(service: Service) -> tuple[frozenset[ObjectKey], frozenset[Claim]]
     traffic = manifests.traffic_objects(service, settled)
     names = (service.kind.name(service.name, each.name) for each in parts(service, settled))
     keys = [service.kind.key(service.namespace, name) for name in names]
-    if service.kind.kind in IN_PLACE:
+    if service.runs_in_place:
         keys = [service.workload_key]
     keys += map(ObjectKey.of, traffic)
     for count in (1, 2) if service.templates else ():
